@@ -1,0 +1,55 @@
+# docs/experiments.md explains every key. Where an article leaves a setting unstated, `named_by` marks our reading of it.
+title: Gemma
+workloads: standard
+repeats: 3
+
+models:
+  gemma4-26b-a4b:
+    title: Gemma4-26B-A4B
+    architecture: moe
+    attention_heads: 16
+    checkpoints:
+      bf16: google/gemma-4-26B-A4B-it
+      fp8: RedHatAI/gemma-4-26B-A4B-it-FP8-dynamic
+      nvfp4: nvidia/Gemma-4-26B-A4B-NVFP4
+    settings: {max_num_seqs: 512}
+  gemma4-31b:
+    title: Gemma4-31B
+    architecture: dense
+    attention_heads: 32
+    checkpoints:
+      bf16: google/gemma-4-31B-it
+      nvfp4: nvidia/gemma-4-31B-it-NVFP4
+      int4: google/gemma-4-31B-it-qat-w4a16-ct
+    speculation:
+      mtp: {model: google/gemma-4-31B-it-assistant, num_speculative_tokens: 4}
+
+defaults:
+  context: 128k  # the dense model in BF16 cannot hold one 256K request on one card
+  gpu_memory_utilization: 0.92
+  pcie_workarounds: true
+  # engine: 0.25.1  # the two-card article's version
+
+matrix:
+  - model: gemma4-26b-a4b
+    weights: [bf16, fp8, nvfp4]
+    layout: [1gpu, tp2, dp2+ep]
+  - model: gemma4-31b
+    weights: [bf16, nvfp4, int4]
+    layout: [1gpu, tp2]
+    speculation: [none, mtp]
+  - {model: gemma4-31b, weights: nvfp4, layout: dp2}
+
+exclude:
+  - {weights: nvfp4, speculation: mtp}
+
+headline:
+  - gemma4-26b-a4b/nvfp4/dp2+ep
+  - gemma4-31b/int4/tp2
+
+named_by:
+  two-cards:
+    - {model: gemma4-26b-a4b, weights: bf16, layout: [1gpu, tp2]}
+    - {model: gemma4-31b, weights: bf16}
+    - {model: gemma4-31b, weights: int4, layout: 1gpu}
+    - gemma4-31b/int4/tp2

@@ -1,0 +1,50 @@
+# docs/experiments.md explains every key. Where an article leaves a setting unstated, `named_by` marks our reading of it.
+title: Nemotron
+workloads: standard
+repeats: 3
+
+models:
+  nemotron-3-super:
+    title: Nemotron-3-Super-120B-A12B
+    architecture: moe
+    attention_heads: 32
+    checkpoints:
+      fp8: nvidia/NVIDIA-Nemotron-3-Super-120B-A12B-FP8
+      nvfp4: nvidia/NVIDIA-Nemotron-3-Super-120B-A12B-NVFP4
+  nemotron-3-nano:
+    title: Nemotron-3-Nano-30B-A3B
+    architecture: moe
+    attention_heads: 32
+    checkpoints:
+      bf16: nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-BF16
+      fp8: nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-FP8
+      nvfp4: nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-NVFP4
+    settings: {max_num_seqs: 512}
+
+defaults:
+  context: 256k
+  kv_dtype: fp8  # what the quantized checkpoints declare, and what the article's cache size implies
+  gpu_memory_utilization: 0.92
+  pcie_workarounds: true
+  # engine: 0.25.1  # the two-card article's version
+
+matrix:
+  - model: nemotron-3-super
+    weights: [fp8, nvfp4]
+    layout: [tp2, dp2+ep]
+    speculation: [none, mtp]
+  - {model: nemotron-3-super, weights: nvfp4, layout: 1gpu, max_num_seqs: 64}  # little room for recurrent states
+  - model: nemotron-3-nano
+    weights: [bf16, fp8, nvfp4]
+    layout: [1gpu, dp2+ep]
+
+exclude:
+  - {layout: dp2+ep, speculation: mtp}
+
+headline:
+  - nemotron-3-super/nvfp4/tp2
+  - nemotron-3-nano/nvfp4/dp2+ep
+
+named_by:
+  two-cards:
+    - {model: nemotron-3-super, weights: nvfp4, layout: tp2}

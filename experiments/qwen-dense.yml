@@ -1,0 +1,87 @@
+# docs/experiments.md explains every key. Where an article leaves a setting unstated, `named_by` marks our reading of it.
+title: Qwen3.8 and dense Qwen
+workloads: standard
+repeats: 3
+
+models:
+  qwen3.8-27b:
+    title: Qwen3.8-27B
+    architecture: dense
+    attention_heads: 24
+    checkpoints:
+      bf16: Qwen/Qwen3.8-27B
+      fp8: Qwen/Qwen3.8-27B-FP8
+      nvfp4: Inferact/Qwen3.8-27B-NVFP4
+      int4: RedHatAI/Qwen3.8-27B-INT4
+    speculation:
+      dflash: {method: dflash, model: incoai/Qwen3.8-27B-DFlash2, num_speculative_tokens: 7}  # trained for exactly 7
+  qwen3.8-flash-next:
+    title: Qwen3.8-Flash-Next
+    architecture: moe
+    attention_heads: 24
+    checkpoints:
+      fp8: Qwen/Qwen3.8-Flash-Next-FP8
+      nvfp4: Inferact/Qwen3.8-Flash-Next-NVFP4
+    settings:
+      env: {VLLM_PLE_CPU_OFFLOAD: 1}  # n-gram embedding in host memory; vLLM 0.33 does this unasked
+  qwen3.6-27b:
+    title: Qwen3.6-27B
+    architecture: dense
+    attention_heads: 24
+    checkpoints:
+      bf16: Qwen/Qwen3.6-27B
+      nvfp4: nvidia/Qwen3.6-27B-NVFP4
+    speculation:
+      dflash: {method: dflash, model: z-lab/Qwen3.6-27B-DFlash, num_speculative_tokens: 15}
+
+defaults:
+  context: 256k
+  gpu_memory_utilization: 0.92
+  pcie_workarounds: true
+  # engine: 0.28.0  # the two-card article's version for Qwen3.8-27B; Flash-Next needed a development build there
+
+matrix:
+  - model: qwen3.8-27b
+    weights: [bf16, nvfp4]
+    layout: [1gpu, tp2]
+    speculation: [none, mtp, dflash]
+  - model: qwen3.8-27b
+    weights: [fp8, int4]
+    layout: [1gpu, tp2]
+  - {model: qwen3.8-27b, weights: nvfp4, layout: [pp2, dp2]}
+  - {model: qwen3.8-27b, weights: nvfp4, layout: tp2, kv_dtype: fp8}
+  # The 4090 article's settings for its one large card.
+  - {model: qwen3.8-27b, weights: int4, speculation: mtp, kv_dtype: fp8, prefix_caching: true, max_num_seqs: 128}
+  # Four and eight independent copies.
+  - {model: qwen3.8-27b, weights: fp8, layout: [dp4, dp8], kv_dtype: fp8}
+  - model: qwen3.8-flash-next
+    weights: [fp8, nvfp4]
+    layout: [tp2+ep, dp2+ep]
+    speculation: [none, mtp]
+  - model: qwen3.6-27b
+    weights: [bf16, nvfp4]
+    layout: [1gpu, tp2]
+    speculation: [none, mtp]
+  - {model: qwen3.6-27b, weights: bf16, layout: tp2, speculation: dflash}
+
+exclude:
+  - {layout: dp2+ep, speculation: mtp}
+  - {model: qwen3.8-flash-next, weights: nvfp4, speculation: mtp}  # NVFP4 did not even load for the article
+  - {model: qwen3.6-27b, layout: 1gpu, speculation: mtp}
+
+headline:
+  - qwen3.8-27b/nvfp4/tp2
+  - qwen3.8-flash-next/fp8/tp2+ep
+  - qwen3.6-27b/nvfp4/tp2
+
+named_by:
+  two-cards:
+    - {model: qwen3.8-27b, weights: [bf16, nvfp4], layout: [1gpu, tp2], speculation: none, kv_dtype: bf16}
+    - {model: qwen3.8-27b, weights: [bf16, nvfp4], layout: tp2, speculation: [mtp, dflash]}
+    - qwen3.8-27b/bf16/1gpu/dflash
+    - {model: qwen3.8-flash-next, layout: tp2+ep}
+    - qwen3.6-27b/bf16/tp2/dflash
+  4090s:
+    - {weights: int4, speculation: mtp}
+  eight-cards:
+    - {layout: dp8}

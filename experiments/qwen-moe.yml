@@ -1,0 +1,73 @@
+# docs/experiments.md explains every key. Where an article leaves a setting unstated, `named_by` marks our reading of it.
+title: Qwen MoE
+workloads: standard
+repeats: 3
+
+models:
+  qwen3.6-35b-a3b:
+    title: Qwen3.6-35B-A3B
+    architecture: moe
+    attention_heads: 16
+    checkpoints:
+      bf16: Qwen/Qwen3.6-35B-A3B
+      fp8: Qwen/Qwen3.6-35B-A3B-FP8
+      nvfp4: nvidia/Qwen3.6-35B-A3B-NVFP4
+    speculation:
+      mtp: {method: mtp, num_speculative_tokens: 3, moe_backend: triton}
+      dflash: {method: dflash, model: z-lab/Qwen3.6-35B-A3B-DFlash, num_speculative_tokens: 15}
+    settings: {max_num_seqs: 512}
+  qwen3.5-122b-a10b:
+    title: Qwen3.5-122B-A10B
+    architecture: moe
+    attention_heads: 32
+    checkpoints:
+      fp8: Qwen/Qwen3.5-122B-A10B-FP8
+      nvfp4: nvidia/Qwen3.5-122B-A10B-NVFP4
+      int4: Qwen/Qwen3.5-122B-A10B-GPTQ-Int4
+    speculation:
+      mtp: {method: mtp, num_speculative_tokens: 1}
+
+defaults:
+  context: 256k
+  gpu_memory_utilization: 0.92
+  pcie_workarounds: true
+  # engine: 0.25.1  # the two-card article's version; its DFlash runs used 0.26.0
+
+matrix:
+  - model: qwen3.6-35b-a3b
+    weights: [bf16, fp8, nvfp4]
+    layout: [1gpu, tp2, dp2+ep]
+    speculation: [none, mtp]
+  - model: qwen3.6-35b-a3b
+    weights: [bf16, nvfp4]
+    layout: tp2
+    speculation: dflash
+    max_num_seqs: 128  # every sequence keeps a recurrent state for each draft token
+  # One change at a time, from NVFP4 on two cards.
+  - {model: qwen3.6-35b-a3b, weights: nvfp4, layout: [pp2, dp2]}
+  - {model: qwen3.6-35b-a3b, weights: nvfp4, layout: tp2, speculation: ngram}
+  - {model: qwen3.6-35b-a3b, weights: nvfp4, layout: tp2, kv_dtype: fp8}
+  - {model: qwen3.6-35b-a3b, weights: nvfp4, layout: tp2, attention_backend: [flashinfer, triton_attn]}
+  - {model: qwen3.6-35b-a3b, weights: nvfp4, layout: tp2, prefix_caching: true}
+  - {model: qwen3.6-35b-a3b, weights: nvfp4, layout: tp2, context: 32k}
+  - model: qwen3.5-122b-a10b
+    weights: [fp8, nvfp4, int4]
+    layout: [tp2, dp2+ep]
+    speculation: [none, mtp]
+
+exclude:
+  # Speculation is for one fast user, whom a second replica does not help.
+  - {layout: dp2+ep, speculation: mtp}
+
+headline:
+  - qwen3.6-35b-a3b/nvfp4/dp2+ep
+  - qwen3.5-122b-a10b/nvfp4/tp2
+
+named_by:
+  two-cards:
+    - {model: qwen3.6-35b-a3b, weights: [bf16, nvfp4], layout: [1gpu, dp2+ep], speculation: none}
+    - {model: qwen3.6-35b-a3b, weights: [bf16, fp8], layout: [tp2, dp2+ep], speculation: none}
+    - {model: qwen3.6-35b-a3b, weights: [bf16, nvfp4], layout: tp2, speculation: mtp}
+    - {model: qwen3.6-35b-a3b, weights: bf16, speculation: dflash}
+    - qwen3.6-35b-a3b/nvfp4/tp2
+    - qwen3.5-122b-a10b/nvfp4/tp2

@@ -1,0 +1,38 @@
+"""The errors that reach the user as one message, without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Literal
+
+FaultKind = Literal["token", "network", "disk", "compiler", "driver", "engine", "checkpoint", "busy"]
+
+
+class InferbookError(Exception):
+    """Something could not be done; the message says why and what to do."""
+
+    exit_code = 1
+
+
+class InputError(InferbookError):
+    """A file or an argument is wrong."""
+
+    exit_code = 2
+
+
+class EnvironmentFault(InferbookError):
+    """The machine or its surroundings are at fault, not the configuration being measured."""
+
+    def __init__(self, kind: FaultKind, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class SweepStopped(InferbookError):
+    """Going on would only waste time. What was measured so far is stored."""
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The remedy for a word that is not among the choices."""
+    known = list(choices)
+    close = get_close_matches(str(word).lower(), known, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known)}."

@@ -1,0 +1,1 @@
+"""What to measure: experiment files become validated configurations and engine flags."""

@@ -1,0 +1,119 @@
+"""The settings that a matrix varies, and the models that it draws on."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StrictBool
+
+from inferbook.spec.layout import Layout
+from inferbook.spec.values import SECRET_NAME, Count, Name, Share, Tokens, one_of
+from inferbook.spec.yamlfile import Strict
+
+ENGINE_VERSION = re.compile(r"\d+\.\d+\.\d+((rc|\.post)\d+)?")
+_BUILT_IN_SPECULATION: dict[str, dict[str, JsonValue]] = {
+    "mtp": {"method": "mtp", "num_speculative_tokens": 3},
+    "ngram": {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 4},
+}
+# Flags that would contradict a setting, or take the server out of the harness's hands.
+_OWNED_FLAGS = {
+    flag: remedy
+    for flags, remedy in {
+        "tensor-parallel-size pipeline-parallel-size data-parallel-size enable-expert-parallel": "Use `layout`.",
+        "tp pp dp ep": "Use `layout`.",
+        "max-model-len": "Use `context`.",
+        "max-num-seqs": "Use `max_num_seqs`.",
+        "gpu-memory-utilization": "Use `gpu_memory_utilization`.",
+        "kv-cache-dtype": "Use `kv_dtype`.",
+        "attention-backend": "Use `attention_backend`.",
+        "enable-prefix-caching": "Use `prefix_caching`.",
+        "speculative-config": "Use `speculation`.",
+        "model tokenizer revision tokenizer-revision": "Name it under `models`; add @COMMIT to choose a revision.",
+        "host port uds served-model-name config": "Remove it.",
+        "api-key hf-token": "Remove it: flags are stored with every run. Export HF_TOKEN in your shell instead.",
+    }.items()
+    for flag in flags.split()
+}
+
+
+def _flag(value: str) -> str:
+    head, dot, rest = value.lstrip("-").partition(".")
+    name = head.replace("_", "-")
+    if not re.fullmatch(r"[a-z][a-z0-9-]*", name):
+        raise ValueError("not a flag's name. Write flags as `max-num-batched-tokens: 8192` or `enforce-eager: true`.")
+    if remedy := _OWNED_FLAGS.get(name.removeprefix("no-")):
+        raise ValueError(f"inferbook sets or forbids this flag. {remedy}")
+    return name + dot + rest
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise ValueError("not a variable's name. Write variables as `NAME: value`.")
+    if SECRET_NAME.search(name) or name == "CUDA_VISIBLE_DEVICES":
+        raise ValueError("this would be stored with every run. Export it in your shell instead.")
+    return name
+
+
+def _variable_value(value: Any) -> Any:
+    return str(int(value) if isinstance(value, bool) else value) if isinstance(value, int | float) else value
+
+
+def engine_choice(value: object) -> str:
+    if not (ENGINE_VERSION.fullmatch(str(value)) or "/" in str(value)):
+        raise ValueError(f"'{value}' is not an engine. Give a whole version such as 0.25.1, or the path of a `vllm`.")
+    return str(value)
+
+
+def _speculative_config(config: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if not isinstance(config.get("num_speculative_tokens"), int):
+        raise ValueError("add `num_speculative_tokens`, a whole number.")
+    if config.get("method") == "dflash" and "model" not in config:
+        raise ValueError("DFlash needs a draft checkpoint. Add `model`.")
+    return config
+
+
+Lower = Annotated[str, BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)]
+Speculation = Annotated[Lower, BeforeValidator(lambda value: "none" if value in (None, False) else value)]
+
+
+class Settings(Strict):
+    """One value for each axis. The defaults enter every run's key, so they never change."""
+
+    model: Lower = ""
+    weights: Lower = "bf16"
+    layout: Annotated[str, BeforeValidator(lambda value: str(Layout.parse(value)))] = "1gpu"
+    speculation: Speculation = "none"
+    kv_dtype: Annotated[str, one_of("bf16", "fp8", "fp8_e4m3", "fp8_e5m2", "fp16", "nvfp4", "auto")] = "bf16"
+    attention_backend: Annotated[Lower, Field(pattern=r"^[a-z0-9_]+$")] = "auto"
+    prefix_caching: StrictBool = False
+    context: Tokens = 32768
+    max_num_seqs: Count = 256
+    gpu_memory_utilization: Share = 0.9
+    pcie_workarounds: StrictBool = False
+    engine: Annotated[str, BeforeValidator(lambda v: v if v == "default" else engine_choice(v))] = "default"
+    flags: dict[Annotated[str, AfterValidator(_flag)], JsonValue] = Field(default_factory=dict)
+    env: dict[Annotated[str, AfterValidator(_variable)], Annotated[str, BeforeValidator(_variable_value)]] = Field(
+        default_factory=dict
+    )
+
+    def overlay(self, other: "Settings") -> "Settings":
+        """These settings with those that `other` states on top. Flags and variables add up."""
+        merged = {"flags": self.flags | other.flags, "env": self.env | other.env}
+        return self.model_copy(update=other.model_dump(exclude_unset=True) | merged)
+
+
+class Model(Strict):
+    title: str | None = None
+    architecture: Annotated[str, one_of("dense", "moe")]
+    attention_heads: Count | None = None
+    checkpoints: Annotated[
+        dict[Annotated[str, one_of("bf16", "fp8", "nvfp4", "int4", "mxfp4", "fp16", "int8")], str], Field(min_length=1)
+    ]
+    tokenizer: str | None = None
+    speculation: dict[Name, Annotated[dict[str, JsonValue], AfterValidator(_speculative_config)]] = Field(
+        default_factory=dict
+    )
+    settings: Settings = Settings()
+
+    @property
+    def speculative_configs(self) -> dict[str, dict[str, JsonValue]]:
+        return _BUILT_IN_SPECULATION | self.speculation | {"none": {}}

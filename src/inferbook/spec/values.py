@@ -1,0 +1,35 @@
+"""The kinds of value that experiment files hold, as people write them."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from inferbook.errors import suggest
+
+
+def one_of(*choices: str) -> BeforeValidator:
+    def check(value: object) -> str:
+        if str(value).lower() not in choices:
+            raise ValueError(f"'{value}' is not known. {suggest(value, choices)}")
+        return str(value).lower()
+
+    return BeforeValidator(check)
+
+
+def _tokens(value: Any) -> Any:
+    match = re.fullmatch(r"(\d+) ?k", str(value), re.IGNORECASE)
+    return int(match[1]) * 1024 if match else value
+
+
+def _name(value: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._+-]*", value):
+        raise ValueError(f"'{value}' cannot be a name. Use lower-case letters, digits and . _ + -")
+    return value
+
+
+Count = Annotated[int, Field(gt=0, strict=True)]
+Tokens = Annotated[Count, BeforeValidator(_tokens)]
+Share = Annotated[float, Field(gt=0, le=1, strict=True)]
+Name = Annotated[str, AfterValidator(_name)]
+SECRET_NAME = re.compile(r"(^|_)(TOKEN|API_?KEY|ACCESS_KEY|SECRET|PASSWORD)(_KEY|_ID)?$", re.IGNORECASE)

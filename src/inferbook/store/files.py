@@ -1,0 +1,63 @@
+"""Write files and folders so that they exist whole or not at all, and read versioned JSON."""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from inferbook.errors import InputError
+from inferbook.store.records import FORMAT
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def _draft(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".draft-{secrets.token_hex(4)}")
+
+
+def _write(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_file(path: Path, content: bytes) -> None:
+    draft = _draft(path)
+    try:
+        _write(draft, content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
+    draft = _draft(path)
+    try:
+        draft.mkdir()
+        for name, content in files.items():
+            _write(draft / name, content)
+        draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def encode(record: BaseModel) -> bytes:
+    return (record.model_dump_json(indent=1) + "\n").encode()
+
+
+def decode(model: type[M], path: Path) -> M:
+    try:
+        data = json.loads(path.read_bytes())
+        if data["format"] > FORMAT:
+            raise InputError(f"{path} has format {data['format']}, and this inferbook reads {FORMAT}. Upgrade it.")
+        return model.model_validate(data)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{path} cannot be read ({cause}). Restore it, or move it out of the results.") from None

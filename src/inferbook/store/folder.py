@@ -1,0 +1,85 @@
+"""A folder of results: runs/KEY/ID/, starts/ID/, and the ledger of this machine's sweeps."""
+
+import gzip
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from inferbook.store.files import decode, encode, write_file, write_folder
+from inferbook.store.records import FORMAT, Request, Run, Start
+from inferbook.store.scrub import without_secrets
+
+
+class Ledger(BaseModel):
+    """What sweeps on this machine remember besides their runs. It is never published."""
+
+    format: int = FORMAT
+    pins: dict[str, str] = Field(default_factory=dict)  # checkpoint, perhaps @branch: the commit at first use
+    downloads: dict[str, str] = Field(default_factory=dict)  # commit: repository, for those that we fetched
+    skipped: dict[str, str] = Field(default_factory=dict)  # experiment/configuration: why it was not measured
+    faults: list[str] = Field(default_factory=list)  # kinds of the faults since the last stored run
+    published: set[str] = Field(default_factory=set)  # runs that were moved from here into the shipped results
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def run_folder(self, run: Run) -> Path:
+        return self.path / "runs" / run.key / run.id
+
+    def start_folder(self, start_id: str) -> Path:
+        return self.path / "starts" / start_id
+
+    def runs(self) -> list[Run]:
+        """Every run, oldest first."""
+        runs = (decode(Run, file) for file in self.path.glob("runs/*/[!.]*/run.json"))
+        return sorted(runs, key=lambda run: run.stored_at)
+
+    def start(self, start_id: str) -> Start:
+        return decode(Start, self.start_folder(start_id) / "start.json")
+
+    def add_start(self, start: Start, log: str) -> None:
+        write_folder(self.start_folder(start.id), {"start.json": encode(start), "server.log": _text(log)})
+
+    def complete_log(self, start: Start, log: str) -> None:
+        """Replace the log of the start-up by the log of the server's whole life."""
+        write_file(self.start_folder(start.id) / "server.log", _text(log))
+
+    def add_run(
+        self, run: Run, requests: Sequence[Request] = (), details: Mapping[str, object] | None = None, log: str = ""
+    ) -> None:
+        files = {"run.json": encode(run)}
+        if requests:
+            table = "".join(request.model_dump_json() + "\n" for request in requests)
+            files["requests.jsonl.gz"] = gzip.compress(_text(table), compresslevel=6, mtime=0)
+        if details:
+            files["details.json"] = _text(json.dumps({"format": FORMAT, **details}, indent=1) + "\n")
+        if log:
+            files["client.log"] = _text(log)
+        write_folder(self.run_folder(run), files)
+
+    def ledger(self) -> Ledger:
+        file = self.path / "ledger.json"
+        return decode(Ledger, file) if file.exists() else Ledger()
+
+    @contextmanager
+    def edit_ledger(self) -> Iterator[Ledger]:
+        ledger = self.ledger()
+        yield ledger
+        write_file(self.path / "ledger.json", encode(ledger))
+
+
+def own_runs(local: Store, shipped: Store) -> list[tuple[Store, Run]]:
+    """This machine's runs, oldest first: the local ones, and those that were published from here."""
+    published = local.ledger().published
+    moved = {run.id: (shipped, run) for run in shipped.runs() if run.id in published} if published else {}
+    runs = moved | {run.id: (local, run) for run in local.runs()}
+    return sorted(runs.values(), key=lambda pair: pair[1].stored_at)
+
+
+def _text(text: str) -> bytes:
+    return without_secrets(text).encode()

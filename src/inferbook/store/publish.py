@@ -1,0 +1,71 @@
+"""Move local runs into the tracked results, without this machine's names and paths."""
+
+import gzip
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from inferbook.errors import InputError
+from inferbook.store.files import write_folder
+from inferbook.store.folder import Store
+from inferbook.store.records import Run
+from inferbook.store.scrub import anonymous
+
+
+def publish(runs: Sequence[Run], local: Store, shipped: Store) -> None:
+    """Copy, note, then delete: an interruption loses nothing, and the same call finishes the move."""
+    check(runs)
+    starts = {run.start for run in runs}
+    for start in starts:
+        _copy(local.start_folder(start), shipped.start_folder(start))
+    for run in runs:
+        _copy(local.run_folder(run), shipped.run_folder(run))
+    with local.edit_ledger() as ledger:
+        ledger.published |= {run.id for run in runs}
+    for run in runs:
+        _remove(local.run_folder(run))
+    for start in starts - {run.start for run in local.runs()}:
+        _remove(local.start_folder(start))
+
+
+def check(runs: Sequence[Run]) -> None:
+    remedy = "Leave it out with --only; nothing was moved."
+    for run in runs:
+        if run.identity.dummy_weights:
+            raise InputError(f"{run.configuration} ran on dummy weights, which measure nothing real. {remedy}")
+        settings = run.identity.model_dump(mode="json", include={"flags", "env"})
+        if _scrubbed(settings) != settings:
+            raise InputError(f"The flags or env of {run.configuration} hold a path, address or host name. {remedy}")
+
+
+def _scrubbed(value: JsonValue) -> JsonValue:
+    if isinstance(value, dict):
+        # The identity is what the key was made from, so it stays as it is; `check` has seen its free-form parts.
+        return {key: item if key == "identity" else _scrubbed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(item) for item in value]
+    return anonymous(value) if isinstance(value, str) else value
+
+
+def _content(file: Path) -> bytes:
+    if file.suffix == ".json":
+        return (json.dumps(_scrubbed(json.loads(file.read_bytes())), indent=1, ensure_ascii=False) + "\n").encode()
+    if file.name.endswith(".jsonl.gz"):
+        rows = [json.loads(line) for line in gzip.decompress(file.read_bytes()).splitlines()]
+        lines = (json.dumps(row | {"error": _scrubbed(row["error"])}, separators=(",", ":")) + "\n" for row in rows)
+        return gzip.compress("".join(lines).encode(), compresslevel=6, mtime=0)
+    return anonymous(file.read_text(encoding="utf-8", errors="replace")).encode()
+
+
+def _copy(source: Path, target: Path) -> None:
+    if not target.exists():
+        write_folder(target, {file.name: _content(file) for file in source.iterdir() if file.name[0] != "."})
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder.rename(folder.with_name(f".moved-{folder.name}")))  # readers never see half a folder
+    if not any(folder.parent.iterdir()):
+        folder.parent.rmdir()

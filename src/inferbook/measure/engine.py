@@ -1,0 +1,133 @@
+"""A vLLM in an environment of its own: one that we install, or the user's."""
+
+import importlib.metadata
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+
+from inferbook import project
+from inferbook.errors import EnvironmentFault, InputError
+from inferbook.measure import cpu_build
+from inferbook.measure.installer import Installer, run_step
+from inferbook.spec.settings import ENGINE_VERSION
+from inferbook.store.records import EngineId
+
+DEFAULT_VERSION = cpu_build.VERSION
+SCRIPTS = Path(__file__).with_name("scripts")
+# Without these vLLM reports usage, and probes an outside address to learn its own.
+_PRIVATE = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+}
+_CPU = {
+    "VLLM_TARGET_DEVICE": "cpu",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "OMP_NUM_THREADS": "1",
+    "VLLM_CPU_SIM_MULTI_NUMA": "0",  # unset, the second data-parallel rank dies
+}
+# The first makes every start several times slower, the next are for our Python, and the last would lock us out.
+_DROPPED = ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH", "PYTHONHOME", "MPLBACKEND", "VLLM_API_KEY")
+
+
+@dataclass(frozen=True)
+class Engine:
+    id: EngineId
+    vllm: Path
+    prefix: Path | None = None  # set where we install it
+
+    @property
+    def python(self) -> Path | None:
+        python = self.vllm.with_name("python")
+        return python if python.exists() else None
+
+    @property
+    def installed(self) -> bool:
+        return self.prefix is None or (self.prefix / "complete").exists()
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The variables that we set for this engine."""
+        return _PRIVATE | (_CPU if self.id.build == "cpu" else {})
+
+    def environ(self) -> dict[str, str]:
+        inherited = {name: value for name, value in os.environ.items() if name not in _DROPPED}
+        no_proxy = "127.0.0.1," + (os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "localhost"))
+        path = os.pathsep.join([str(self.vllm.parent), *os.get_exec_path()])  # kernels compile with the engine's ninja
+        return inherited | self.settings | {"PATH": path, "no_proxy": no_proxy, "NO_PROXY": no_proxy}
+
+    def obstacle(self) -> str | None:
+        """Why this engine cannot be had on this machine, if it cannot."""
+        if self.installed or self.id.build != "cpu":
+            return None
+        if self.id.version != cpu_build.VERSION:
+            return f"without a GPU only vLLM {cpu_build.VERSION} runs, not {self.id.version}"
+        reason = cpu_build.obstacle()
+        return reason and f"the CPU engine cannot be built here: {reason}"
+
+    def install(self, say: Callable[[str], None]) -> None:
+        if self.prefix is None or self.installed:
+            return
+        self.prefix.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{self.prefix}.lock"):
+            if self.installed:
+                return
+            shutil.rmtree(self.prefix, ignore_errors=True)
+            say(f"Installing vLLM {self.id.version} ({self.id.build} build) into {self.prefix}, once")
+            if self.id.build == "cpu":
+                cpu_build.build(self.prefix, say)
+            else:
+                wanted = f"vllm=={self.id.version}"
+                Installer(self.prefix).pip("install", wanted, "pandas", doing=f"install {wanted}")
+            (self.prefix / "complete").touch()
+
+    def refusals(self, commands: Sequence[Sequence[str]]) -> list[str | None] | None:
+        """What this vLLM's own argument parser says to each command, or None if it cannot be asked."""
+        if not self.python:
+            return None
+        script = [self.python, SCRIPTS / "parse_commands.py"]
+        try:
+            printed = run_step(script, "ask vLLM's parser", "engine", env=self.environ(), stdin=json.dumps(commands))
+        except EnvironmentFault:
+            return None  # its internals differ; each start will then tell
+        refusals: list[str | None] = json.loads(printed.splitlines()[-1])
+        return refusals
+
+
+def resolve(choice: str, gpu: bool) -> Engine:
+    """The engine for `default`, a version or the path of a `vllm`. Nothing is installed yet."""
+    version = DEFAULT_VERSION if choice == "default" else choice
+    if not ENGINE_VERSION.fullmatch(version):
+        return _own(Path(choice).expanduser().absolute())
+    identity = EngineId(version=version, build="official" if gpu else "cpu")
+    if gpu and _version_in(sys.path) == version:  # the environment of environment.yml
+        return Engine(identity, Path(sys.executable).with_name("vllm"))
+    prefix = project.cache() / "engines" / f"vllm-{version}-{identity.build}-{sys.implementation.cache_tag}"
+    return Engine(identity, prefix / "bin" / "vllm", prefix)
+
+
+def _version_in(folders: Sequence[str]) -> str | None:
+    return next((found.version for found in importlib.metadata.distributions(name="vllm", path=list(folders))), None)
+
+
+@cache
+def _own(vllm: Path) -> Engine:
+    if not vllm.is_file() or not os.access(vllm, os.X_OK):
+        raise InputError(f"engine: {vllm} is not an executable file. Give the path of a `vllm`, or a version.")
+    version = _version_in([str(site) for site in vllm.parent.parent.glob("lib/python*/site-packages")])
+    if version is None:
+        printed = run_step([vllm, "--version"], f"run {vllm}", "engine", env={**os.environ, **_PRIVATE})
+        if not (versions := re.findall(r"^\d+\.\d+\S*$", printed, re.MULTILINE)):
+            raise InputError(f"engine: `{vllm} --version` prints no version. Give the path of a `vllm`.")
+        version = versions[-1]
+    return Engine(EngineId(version=version, build="own"), vllm)

@@ -1,0 +1,45 @@
+"""Run by the engine's Python: `vllm bench serve`, imported once and forked for each job.
+
+The only argument is a folder. A job is a file job.json in it, {"arguments", "log"}; the answer is the file `exit`.
+"""
+
+import json
+import os
+import sys
+import time
+import traceback
+from pathlib import Path
+
+from vllm.benchmarks.serve import add_cli_args, main
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+
+def work(parser: FlexibleArgumentParser, arguments: list[str], log: str) -> int:
+    output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    try:
+        main(parser.parse_args(arguments))
+    except BaseException:
+        traceback.print_exc()
+        return 1
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    return 0
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    parser = FlexibleArgumentParser()
+    add_cli_args(parser)
+    while True:
+        if not (folder / "job.json").exists():
+            time.sleep(0.02)
+            continue
+        job = json.loads((folder / "job.json").read_text())
+        (folder / "job.json").unlink()
+        if (child := os.fork()) == 0:
+            os._exit(work(parser, **job))
+        (folder / "exit.draft").write_text(str(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])))
+        (folder / "exit.draft").rename(folder / "exit")

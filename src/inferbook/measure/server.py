@@ -1,0 +1,121 @@
+"""One `vllm serve`: start it, wait for a real completion, and watch it while it works."""
+
+import os
+import socket
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import httpx
+
+from inferbook.errors import InputError
+from inferbook.measure import faults, metrics
+from inferbook.measure.engine import Engine
+from inferbook.measure.process import Process
+from inferbook.spec.configuration import Launch
+
+_POLL_S = 0.1
+
+
+class ServerFailed(Exception):
+    """The server died or hung, through the fault of its configuration."""
+
+
+def stall_limit_s() -> float:
+    """How long a server may show no progress. There is no limit on a start that keeps progressing."""
+    text = os.environ.get("INFERBOOK_STALL_S", "900")
+    if not text.replace(".", "", 1).isdecimal() or float(text) == 0:
+        raise InputError(f"INFERBOOK_STALL_S: '{text}' is not a positive number of seconds.")
+    return float(text)
+
+
+class _Stall:
+    """Tells when a sign of progress has stood still for too long. Reading it is rare: it disturbs the measurement."""
+
+    def __init__(self, progress: Callable[[], object]) -> None:
+        self.limit_s = stall_limit_s()
+        self._progress = progress
+        self._last: object = None
+        self._changed = self._read = time.monotonic()
+
+    def __bool__(self) -> bool:
+        now = time.monotonic()
+        if now - self._read < min(15, self.limit_s / 4):
+            return False
+        self._read = now
+        if (current := self._progress()) != self._last:
+            self._last, self._changed = current, now
+        return now - self._changed > self.limit_s
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+class Server(Process):
+    def __init__(self, engine: Engine, launch: Launch, env: Mapping[str, str], log: Path) -> None:
+        port = _free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        self.model = launch.served_name
+        self.command = launch.command(port=port)
+        self._http = httpx.Client(base_url=self.url, trust_env=False, timeout=10)
+        super().__init__(launch.command(str(engine.vllm), port), {**engine.environ(), **env}, log)
+
+    def stop(self) -> None:
+        self._http.close()
+        super().stop()
+
+    def wait_until_ready(self, tick: Callable[[], None]) -> None:
+        stalled = _Stall(self.activity)
+        while not self._listens():
+            self._check(stalled, "while starting")
+            tick()
+            time.sleep(_POLL_S)
+        # A server can be healthy and die of its first request.
+        self.require_completion()
+
+    def require_completion(self) -> None:
+        request = {"model": self.model, "prompt": "Hello", "max_tokens": 2, "ignore_eos": True}
+        try:
+            reply = self._http.post("/v1/completions", json=request, timeout=stall_limit_s())
+            if reply.raise_for_status().json()["usage"]["completion_tokens"]:
+                return
+            cause = "no token came back"
+        except (httpx.HTTPError, ValueError, KeyError, TypeError) as error:
+            cause = type(error).__name__
+        time.sleep(1)  # for the engine's last words
+        raise self._failure(f"could not complete a request ({cause})")
+
+    def watch(self, done: Callable[[], bool], tick: Callable[[], None]) -> None:
+        """Wait for a client to finish. It finishes by itself when the server dies, but not when the server hangs."""
+        stalled = _Stall(lambda: metrics.work_done(self.metrics()))
+        while not done():
+            if stalled:
+                raise self._failure(f"hung: no token for {stalled.limit_s:g} s")
+            tick()
+            time.sleep(_POLL_S)
+
+    def metrics(self) -> list[metrics.Sample]:
+        try:
+            return metrics.parse(self._http.get("/metrics").raise_for_status().text)
+        except (httpx.HTTPError, ValueError):
+            return []
+
+    def _listens(self) -> bool:
+        try:
+            self._http.get("/health", timeout=2)
+        except httpx.HTTPError:
+            return False
+        return True
+
+    def _check(self, stalled: _Stall, when: str) -> None:
+        if self.exit_code is not None:
+            raise self._failure(f"exited with code {self.exit_code} {when}")
+        if stalled:
+            raise self._failure(f"hung {when}: no progress for {stalled.limit_s:g} s")
+
+    def _failure(self, what: str) -> Exception:
+        log = self.output()
+        return faults.recognise(log) or ServerFailed(f"The server {what}: {faults.deciding_line(log)}")

@@ -1,0 +1,139 @@
+"""A row: all that one kind of evidence says about one configuration on one machine. Rows are never pooled."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Literal
+
+from inferbook.analysis import verdict
+from inferbook.spec.configuration import Configuration
+from inferbook.spec.layout import Layout
+from inferbook.spec.settings import Model
+from inferbook.store.published import Figure, Source
+from inferbook.store.records import Identity, Run, Start
+
+_BUILDS = {"official": "", "cpu": " CPU build", "own": " own build"}
+
+
+@dataclass(frozen=True)
+class Value:
+    """A figure: a source's, or the median of our repeats."""
+
+    value: float
+    qualifier: str | None = None
+    repeats: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class Failure:
+    workload: str | None  # None: the server did not start
+    share: Value
+    reason: str
+
+
+@dataclass(frozen=True)
+class Row:
+    evidence: Literal["measured", "published"]
+    origin: str  # the machine and engine, or the source
+    model: str
+    title: str
+    architecture: str
+    weights: str | None
+    layout: str | None
+    speculation: str | None
+    detail: str | None
+    gpus: int | None  # 0 on a CPU
+    tok_s: Mapping[str, Value]
+    kv_tokens: Value | None
+    failures: Sequence[Failure]
+    configuration: Configuration | None = None
+    runs: Sequence[Run] = ()
+    start: Start | None = None
+    here: bool = False
+
+    @property
+    def label(self) -> str:
+        """The configuration in a few words, without the model."""
+        cards = "CPU" if self.gpus == 0 else self.gpus and f"{self.gpus} GPU{'s' * (self.gpus > 1)}"
+        layout = self.layout.upper() if self.layout and self.layout != "1gpu" else cards
+        weights = self.weights and self.weights.upper()
+        words = " ".join(word for word in (weights, layout, speculation_name(self.speculation)) if word)
+        return ", ".join(part for part in (words, self.detail) if part)
+
+    @property
+    def unstated(self) -> list[str]:
+        return [name for name in ("weights", "layout", "speculation") if getattr(self, name) is None]
+
+
+def speculation_name(method: str | None) -> str | None:
+    return {"none": None, "mtp": "MTP", "dflash": "DFlash", "dspark": "DSpark"}.get(method or "none", method)
+
+
+def origin(identity: Identity, here: bool) -> str:
+    hardware, engine = identity.hardware, identity.engine
+    cap = f" at {hardware.power_cap_w} W" if hardware.power_cap_w else ""
+    machine = hardware.name + (cap if hardware.kind == "gpu" else f", {hardware.count} cores")
+    return f"{'this machine' if here else 'shipped run'}: {machine}, vLLM {engine.version}{_BUILDS[engine.build]}"
+
+
+def measured(c: Configuration, runs: Mapping[str, Sequence[Run]], start: Start, here: bool) -> Row:
+    """The row of a configuration's current runs, given by workload, and the latest start that served them."""
+    identity = next(iter(runs.values()))[0].identity
+    speeds = {name: [speed for run in some if (speed := verdict.tok_s(run))] for name, some in runs.items()}
+    failures = [failure for name, some in runs.items() if (failure := _failure(name, some))]
+    s, tokens = c.settings, start.capacity.tokens
+    return Row(
+        evidence="measured",
+        origin=origin(identity, here),
+        model=s.model,
+        title=c.title,
+        architecture=c.model.architecture,
+        weights=s.weights,
+        layout=s.layout,
+        speculation=s.speculation,
+        detail=", ".join(c.changes) or None,
+        gpus=identity.hardware.count if identity.hardware.kind == "gpu" else 0,
+        tok_s={name: Value(median(values), repeats=values) for name, values in speeds.items() if values},
+        kv_tokens=Value(tokens * c.layout.dp) if tokens else None,
+        failures=[Failure(None, Value(1), start.error)] if start.error else failures,
+        configuration=c,
+        runs=[run for some in runs.values() for run in some],
+        start=start,
+        here=here,
+    )
+
+
+def _failure(workload: str, runs: Sequence[Run]) -> Failure | None:
+    reason = next(filter(None, map(verdict.reason, runs)), None)
+    share = sum(map(verdict.failed, runs)) / sum(run.identity.workload.requests for run in runs)
+    return Failure(workload, Value(share), reason) if reason else None
+
+
+def published(figures: Iterable[Figure], sources: Mapping[str, Source], models: Mapping[str, Model]) -> list[Row]:
+    """One row for the figures that a source gives for the same configuration of one of these models."""
+    groups = defaultdict(list)
+    for f in figures:
+        if f.model and f.model in models:
+            groups[f.source, f.model, f.weights, f.layout, f.speculation, f.gpus, f.case].append(f)
+    return [_published(group, sources[source], model, models[model]) for (source, model, *_), group in groups.items()]
+
+
+def _published(figures: Sequence[Figure], source: Source, name: str, model: Model) -> Row:
+    first = figures[0]
+    values = [(f, Value(f.value, f.qualifier)) for f in figures]
+    return Row(
+        evidence="published",
+        origin=source.short,
+        model=name,
+        title=model.title or name,
+        architecture=model.architecture,
+        weights=first.weights,
+        layout=first.layout,
+        speculation=first.speculation,
+        detail=first.case,
+        gpus=Layout.parse(first.layout).gpus if first.layout else first.gpus,
+        tok_s={f.workload: value for f, value in values if f.metric == "tok_s" and f.workload and f.value},
+        kv_tokens=next((value for f, value in values if f.metric == "kv_tokens"), None),
+        failures=[Failure(f.workload, v, f.note or "No cause given.") for f, v in values if f.metric == "failed_share"],
+    )

@@ -1,0 +1,123 @@
+"""Experiments with all the evidence on them: what a notebook draws from."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from inferbook import project
+from inferbook.analysis import rows
+from inferbook.analysis.rows import Row
+from inferbook.spec.configuration import Configuration
+from inferbook.spec.experiment import Experiment
+from inferbook.spec.settings import ENGINE_VERSION
+from inferbook.store import published
+from inferbook.store.folder import Store, own_runs
+from inferbook.store.records import Identity, Run
+
+
+@dataclass(frozen=True)
+class Study:
+    experiments: Sequence[Experiment]
+    rows: Sequence[Row]
+    sources: Mapping[str, published.Source]
+    figures: Sequence[published.Figure]
+    skipped: Mapping[str, str]  # experiment/configuration: why this machine did not measure it
+    outdated: int  # runs of these experiments whose settings are no longer in their files
+
+    @property
+    def family_rows(self) -> list[Row]:
+        """The rows of all experiments but the smoke test, whose loads are too small to compare."""
+        models = {c.settings.model for e in self.experiments if not e.smoke for c in e.configurations}
+        return [row for row in self.rows if row.model in models]
+
+
+@dataclass(frozen=True)
+class _Found:
+    store: Store
+    run: Run
+    here: bool
+
+
+def load(experiments: Sequence[Experiment], root: Path, local: Store | None) -> Study:
+    shipped = Store(root / project.SHIPPED)
+    found = {run.id: _Found(shipped, run, False) for run in shipped.runs()}
+    found |= {run.id: _Found(store, run, True) for store, run in (own_runs(local, shipped) if local else ())}
+    by_checkpoint = defaultdict(list)
+    for one in sorted(found.values(), key=lambda one: one.run.stored_at):
+        by_checkpoint[one.run.identity.checkpoints["model"].name].append(one)
+    measured, matched = list[Row](), set[str]()
+    for e in experiments:
+        for c in e.configurations:
+            mine = [one for one in by_checkpoint[c.checkpoints["model"].name] if _belongs(one.run.identity, e, c)]
+            matched |= {one.run.id for one in mine}
+            measured += _rows(e, c, mine)
+    names = {e.name for e in experiments}
+    outdated = sum(one.run.experiment in names and one.run.id not in matched for one in found.values())
+    sources, figures = published.load(root / project.PUBLISHED)
+    models = {c.settings.model: c.model for e in experiments for c in e.configurations}
+    ordered = _in_order([*measured, *rows.published(figures, sources, models)], experiments)
+    return Study(experiments, ordered, sources, figures, local.ledger().skipped if local else {}, outdated)
+
+
+def _belongs(identity: Identity, e: Experiment, c: Configuration) -> bool:
+    launch = c.launch(on_cpu=identity.hardware.kind == "cpu")
+    stored = {role: checkpoint.name for role, checkpoint in identity.checkpoints.items()}
+    return (
+        (identity.flags, identity.env) == (launch.flags, launch.env)
+        and stored == {role: checkpoint.name for role, checkpoint in launch.checkpoints.items()}
+        and identity.workload in e.workloads.values()
+        and _same_engine(identity, e, c)
+    )
+
+
+def _same_engine(identity: Identity, e: Experiment, c: Configuration) -> bool:
+    def fits(choice: str) -> bool:
+        version = ENGINE_VERSION.fullmatch(choice)
+        return identity.engine.version == choice if version else identity.engine.build == "own"
+
+    if c.settings.engine != "default":
+        return fits(c.settings.engine)
+    # The default is whichever engine ran, except one that a twin of this configuration names.
+    twins = (t for t in e.configurations if t.settings.engine != "default" and t.launch() == c.launch())
+    return not any(fits(twin.settings.engine) for twin in twins)
+
+
+def _rows(e: Experiment, c: Configuration, found: Iterable[_Found]) -> Iterable[Row]:
+    by_origin = defaultdict(list)
+    for one in found:
+        by_origin[rows.origin(one.run.identity, one.here)].append(one)
+    for group in by_origin.values():
+        # Measuring again supersedes: the newest checkpoint commit counts, and the newest run of each repeat.
+        newest = group[-1].run.identity
+        alike = [one for one in group if one.run.identity.model_copy(update={"workload": newest.workload}) == newest]
+        current = {(one.run.key, one.run.repeat): one for one in alike}.values()
+        runs = {name: [o.run for o in current if o.run.identity.workload == w] for name, w in e.workloads.items()}
+        served = max(current, key=lambda one: (one.run.summary is not None, one.run.stored_at))
+        start = served.store.start(served.run.start)
+        yield rows.measured(c, {name: some for name, some in runs.items() if some}, start, served.here)
+
+
+def _in_order(unordered: Iterable[Row], experiments: Sequence[Experiment]) -> list[Row]:
+    """In the order of the experiment files, which puts a published row beside the measured one."""
+    axes = ("model", "weights", "layout", "speculation")
+    settings = [c.settings for e in experiments for c in e.configurations]
+    ranks = {axis: {v: i for i, v in enumerate(dict.fromkeys(getattr(s, axis) for s in settings))} for axis in axes}
+
+    def place(row: Row) -> tuple[object, ...]:
+        return *(ranks[axis].get(getattr(row, axis), len(settings)) for axis in axes), row.detail or "", row.evidence
+
+    return sorted(unordered, key=place)
+
+
+def best(candidates: Iterable[Row], score: Callable[[Row], float | None], per: Callable[[Row], object]) -> list[Row]:
+    """The highest-scoring row of each group, best first. A configuration with failures never wins."""
+    scored = [(value, row) for row in candidates if not row.failures and (value := score(row)) is not None]
+    winners: dict[object, Row] = {}
+    for _, row in sorted(scored, key=lambda pair: -pair[0]):
+        winners.setdefault(per(row), row)
+    return list(winners.values())
+
+
+def speed(workload: str) -> Callable[[Row], float | None]:
+    return lambda row: row.tok_s[workload].value if workload in row.tok_s else None

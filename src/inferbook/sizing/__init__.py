@@ -1,0 +1,1 @@
+"""Capacity, speed, cost and power as pure arithmetic."""

@@ -1,0 +1,122 @@
+"""Work out what each configuration still needs on this machine, and in which order to do it."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from inferbook.analysis import verdict
+from inferbook.errors import InputError
+from inferbook.measure import engine as engines
+from inferbook.measure.engine import Engine
+from inferbook.measure.machine import Host
+from inferbook.measure.session import Task
+from inferbook.spec.configuration import Checkpoint, Configuration, Launch
+from inferbook.spec.experiment import Experiment
+from inferbook.spec.settings import engine_choice
+from inferbook.store.records import Identity, Revision, Run
+
+Mode = bool | str  # True: what is missing; "failed": that and what failed; "all": everything
+
+
+@dataclass
+class Step:
+    """One configuration on this machine."""
+
+    experiment: Experiment
+    configuration: Configuration
+    launch: Launch
+    engine: Engine
+    client: Engine
+    tasks: list[Task] = field(default_factory=list)
+    skipped: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.experiment.name}/{self.configuration.name}"
+
+    @property
+    def pending(self) -> bool:
+        return bool(self.tasks) and not self.skipped
+
+    @property
+    def first(self) -> bool:
+        """Whether it belongs to the first pass, after which the report is already useful."""
+        return self.experiment.smoke or self.configuration.headline
+
+    def pin(self, checkpoints: Mapping[str, Checkpoint]) -> None:
+        self.launch = replace(self.launch, checkpoints=checkpoints)
+
+    def describe(self) -> dict[str, object]:
+        """The step as `run --dry-run --json` gives it."""
+        c = self.configuration
+        return {
+            "name": c.name,
+            "experiment": self.experiment.name,
+            "command": self.launch.command(),
+            "env": dict(self.launch.env),
+            "engine": self.engine.id.version,
+            "gpus": c.layout.gpus,
+            "workloads": list(self.experiment.workloads),
+            "headline": c.headline,
+            "named_by": list(c.named_by),
+            "skipped": self.skipped,
+        }
+
+
+def default_engine() -> str:
+    try:
+        return engine_choice(chosen) if (chosen := os.environ.get("INFERBOOK_ENGINE")) else "default"
+    except ValueError as error:
+        raise InputError(f"--engine: {error}") from None
+
+
+def place(e: Experiment, c: Configuration, host: Host) -> Step:
+    """How a configuration would run here, or why it cannot. Uses no network, and installs nothing."""
+    gpus, default = len(host.machine.gpus), default_engine()
+    on_cpu = not gpus and c.cpu is not None
+    choice = default if c.settings.engine == "default" else c.settings.engine
+    if "/" in c.settings.engine:
+        choice = str(e.path.parent / os.path.expanduser(choice))  # noqa: PTH111
+    engine = engines.resolve(choice, gpu=not on_cpu)
+    # One client for all versions, so that a difference between two engines is theirs.
+    client = engines.resolve(default if "/" in default else "default", gpu=not on_cpu)
+    step = Step(e, c, c.launch(on_cpu), engine, client)
+    if not on_cpu and c.layout.gpus > gpus:
+        step.skipped = f"needs {c.layout.gpus} GPU{'s' * (c.layout.gpus > 1)}; this machine has {gpus or 'none'}"
+    else:
+        step.skipped = engine.obstacle() or client.obstacle()
+    return step
+
+
+def tasks(step: Step, host: Host, stored: Mapping[tuple[str, int], Run], mode: Mode) -> list[Task]:
+    """The runs that a step with pinned checkpoints is to make, given the newest stored run of each key and repeat."""
+    launch, wanted = step.launch, dict[tuple[str, int], Task]()
+    for name, workload in step.experiment.workloads.items():
+        identity = Identity(
+            checkpoints={role: Revision(name=c.name, revision=c.revision) for role, c in launch.checkpoints.items()},
+            flags=launch.flags,
+            env=launch.env,
+            workload=workload,
+            engine=step.engine.id,
+            client=step.client.id,
+            hardware=host.hardware(step.configuration.layout.gpus),
+        )
+        wanted |= {(identity.key, repeat): Task(name, repeat, identity) for repeat in range(step.experiment.repeats)}
+
+    def due(run: Run | None) -> bool:
+        return run is None or mode == "all" or (mode == "failed" and verdict.status(run) != "ok")
+
+    return [task for slot, task in wanted.items() if due(stored.get(slot))]
+
+
+def in_order(steps: Iterable[Step]) -> list[Step]:
+    """The smoke test, the headline configurations, then the rest; each part by experiment and checkpoint."""
+    groups: dict[tuple[bool, bool, str, str], list[Step]] = {}
+    for step in steps:
+        part = (not step.experiment.smoke, not step.first)
+        groups.setdefault((*part, step.experiment.name, step.launch.served_name), []).append(step)
+    return [step for key in sorted(groups, key=lambda key: key[:2]) for step in groups[key]]
+
+
+def pending(steps: Sequence[Step]) -> list[Step]:
+    return [step for step in steps if step.pending]

@@ -1,0 +1,73 @@
+"""How long a sweep will take, and lines that tell how far it is. Plain lines, so that they read well in a log."""
+
+import sys
+import time
+from collections.abc import Iterable
+
+from inferbook.measure.session import Task
+from inferbook.sweep.plan import Step
+
+# Rough figures for the first estimate, which the sweep's own pace then corrects. They enter no result. The GPU speeds
+# are the two-card article's for its dense 27B model, the middle of the shipped matrix.
+_START_S = {"gpu": 240, "cpu": 35}
+_PREFILL_TOK_S = {"gpu": 15_700, "cpu": 500}
+_SINGLE_TOK_S = {"gpu": 81, "cpu": 17}
+_CONCURRENT_TOK_S = {"gpu": 4_000, "cpu": 60}
+_HEARTBEAT_S = 60
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def _task_s(task: Task) -> float:
+    w, kind = task.identity.workload, task.identity.hardware.kind
+    decode_tok_s = min(_CONCURRENT_TOK_S[kind], _SINGLE_TOK_S[kind] * w.concurrency)
+    return 1 + w.requests * (w.input_len / _PREFILL_TOK_S[kind] + w.output_len / decode_tok_s)
+
+
+def _start_s(step: Step) -> float:
+    return _START_S[step.tasks[0].identity.hardware.kind]
+
+
+def estimate_s(steps: Iterable[Step]) -> float:
+    return sum(_start_s(step) + sum(map(_task_s, step.tasks)) for step in steps if step.pending)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+class Progress:
+    def __init__(self, steps: Iterable[Step]) -> None:
+        self._total_s = self._left_s = estimate_s(steps)
+        self._began = self._said = time.monotonic()
+        self._pace = 1.0
+
+    @property
+    def left(self) -> str:
+        return f"about {duration(max(0, self._left_s) * self._pace)} left"
+
+    def say(self, text: str) -> None:
+        self._said = time.monotonic()
+        say(text)
+
+    def tick(self) -> None:
+        if time.monotonic() - self._said > _HEARTBEAT_S:
+            self.say(f"  still working, {duration(time.monotonic() - self._began)} in")
+
+    def finish_task(self, step: Step, index: int) -> None:
+        self._advance(_task_s(step.tasks[index]) + (_start_s(step) if index == 0 else 0))
+
+    def only_left(self, steps: Iterable[Step]) -> None:
+        """Drop all work but these steps, whether it was done or skipped."""
+        left_s = estimate_s(steps)
+        self._advance(self._left_s - left_s)
+
+    def _advance(self, planned_s: float) -> None:
+        self._left_s -= planned_s
+        # A twentieth of the plan counts as having kept to it, so that one slow start does not set the pace.
+        prior_s = self._total_s / 20 + 1
+        self._pace = (time.monotonic() - self._began + prior_s) / (self._total_s - self._left_s + prior_s)

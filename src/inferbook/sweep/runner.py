@@ -1,0 +1,169 @@
+"""Run a plan on this machine. A configuration's failure is a result; a fault of the environment is not."""
+
+import errno
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from inferbook import project
+from inferbook.analysis import verdict
+from inferbook.errors import EnvironmentFault, InputError, SweepStopped
+from inferbook.measure import machine
+from inferbook.measure.checkpoints import Checkpoints
+from inferbook.measure.server import stall_limit_s
+from inferbook.measure.session import Session
+from inferbook.spec.configuration import Checkpoint, Configuration
+from inferbook.spec.experiment import Experiment
+from inferbook.store.folder import Store, own_runs
+from inferbook.store.records import Run
+from inferbook.store.scrub import anonymous
+from inferbook.sweep import plan
+from inferbook.sweep.plan import Mode, Step
+from inferbook.sweep.progress import Progress
+
+FAULTS_IN_A_ROW = 3
+
+
+class Sweep:
+    def __init__(self, store: Store, root: Path | None) -> None:
+        stall_limit_s()  # refuse a bad value now
+        self.store = store
+        self.host = machine.detect()
+        self.checkpoints = Checkpoints(store)
+        self.evict = os.environ.get("INFERBOOK_EVICT") == "1"
+        self.faulted: list[Step] = []
+        self._shipped = Store(root / project.SHIPPED if root else store.path)
+        self._unavailable: dict[str, EnvironmentFault] = {}
+
+    def preview(self, cells: Iterable[tuple[Experiment, Configuration]]) -> list[Step]:
+        """The steps with the commits pinned so far, without touching the network or the disk."""
+        steps = [plan.place(e, c, self.host) for e, c in cells]
+        for step in steps:
+            step.pin({role: self.checkpoints.pinned(c) or c for role, c in step.launch.checkpoints.items()})
+        return steps
+
+    def plan(self, cells: Iterable[tuple[Experiment, Configuration]], mode: Mode) -> list[Step]:
+        stored = {(run.key, run.repeat): run for _, run in own_runs(self.store, self._shipped)}
+        steps = plan.in_order(plan.place(e, c, self.host) for e, c in cells)
+        for step in (step for step in steps if not step.skipped):
+            try:
+                step.pin({role: self._pin(c) for role, c in step.launch.checkpoints.items()})
+                step.tasks = plan.tasks(step, self.host, stored, mode)
+            except EnvironmentFault as fault:
+                self.skip(step, fault)
+        self.note(steps)
+        return steps
+
+    def _pin(self, checkpoint: Checkpoint) -> Checkpoint:
+        if checkpoint.name not in self._unavailable:
+            try:
+                return self.checkpoints.pin(checkpoint)
+            except EnvironmentFault as fault:
+                self._unavailable[checkpoint.name] = fault
+        raise self._unavailable[checkpoint.name]
+
+    def skip(self, step: Step, fault: Exception) -> None:
+        step.skipped = str(fault)
+        self.faulted.append(step)
+
+    def note(self, steps: Iterable[Step]) -> None:
+        """Keep the reasons for skipping, which the report shows."""
+        with self.store.edit_ledger() as ledger:
+            for step in steps:
+                ledger.skipped.pop(step.name, None)
+                if step.skipped:
+                    ledger.skipped[step.name] = anonymous(step.skipped)
+
+    def run(self, steps: Sequence[Step]) -> list[Run]:
+        try:
+            with FileLock(self.store.path / "sweep.lock", blocking=False):
+                return self._run(plan.pending(steps))
+        except Timeout:
+            raise SweepStopped(f"Another sweep is writing to {self.store.path}. Wait for it, or stop it.") from None
+
+    def _run(self, steps: Sequence[Step]) -> list[Run]:
+        progress, runs = Progress(steps), list[Run]()
+        for i, step in enumerate(steps):
+            progress.only_left(steps[i:])
+            progress.say(f"[{i + 1}/{len(steps)}] {step.name}, {progress.left}")
+            # One checkpoint that cannot be had is one fault, however many configurations use it.
+            known = [self._unavailable[c.name] for c in step.launch.checkpoints.values() if c.name in self._unavailable]
+            fault = known[0] if known else self._attempt(step, progress, runs)
+            if fault:
+                self.skip(step, fault)
+                progress.say(f"  not measured: {fault}")
+                with suppress(OSError):
+                    self.note([step])
+            if not known:
+                self._count(fault)
+        return runs
+
+    def _attempt(self, step: Step, progress: Progress, runs: list[Run]) -> Exception | None:
+        try:
+            for index, run in enumerate(self._session(step, progress).measure(step.tasks)):
+                runs.append(run)
+                progress.finish_task(step, index)
+                again = index > 0 and run.error is not None and run.error == runs[-2].error
+                progress.say(f"  {run.workload} #{run.repeat + 1}: {_outcome(run, again)} ({progress.left})")
+        except (EnvironmentFault, InputError) as fault:
+            return fault
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            return EnvironmentFault("disk", f"{error.strerror} while storing results. Free some disk space.")
+        return None
+
+    def _session(self, step: Step, progress: Progress) -> Session:
+        step.engine.install(progress.say)
+        step.client.install(progress.say)
+        folders = {role: self._fetch(step, role, progress) for role in step.launch.checkpoints}
+        return Session(
+            store=self.store,
+            host=self.host,
+            engine=step.engine,
+            client_engine=step.client,
+            launch=step.launch,
+            gpus=step.configuration.layout.gpus,
+            tokenizer=folders.get("tokenizer", folders["model"]),
+            experiment=step.experiment.name,
+            configuration=step.configuration.name,
+            say=progress.say,
+            tick=progress.tick,
+        )
+
+    def _fetch(self, step: Step, role: str, progress: Progress) -> Path:
+        checkpoint, weights = step.launch.checkpoints[role], step.launch.needs_weights(role)
+        try:
+            if self.evict and (needed := self.checkpoints.missing_bytes(checkpoint, weights)):
+                self.checkpoints.evict(needed, [c.name for c in step.launch.checkpoints.values()], progress.say)
+            return self.checkpoints.fetch(checkpoint, weights, progress.say)
+        except EnvironmentFault as fault:
+            self._unavailable[checkpoint.name] = fault
+            raise
+
+    def _count(self, fault: Exception | None) -> None:
+        """The count is in the ledger, because one `make book` is several notebooks."""
+        kind = fault.kind if isinstance(fault, EnvironmentFault) else None
+        try:
+            with self.store.edit_ledger() as ledger:
+                ledger.faults = [*(k for k in ledger.faults if k == kind), kind] if kind else []
+                if len(ledger.faults) < FAULTS_IN_A_ROW:
+                    return
+                ledger.faults = []
+        except OSError as error:
+            raise SweepStopped(f"Stopped: cannot write to {self.store.path}: {error.strerror}.") from None
+        raise SweepStopped(
+            f"Stopped after {FAULTS_IN_A_ROW} {kind} faults in a row. The last: {fault}\n"
+            "They were not stored as failures. Mend the cause and run the same command to go on."
+        )
+
+
+def _outcome(run: Run, same_reason: bool) -> str:
+    speed, status = verdict.tok_s(run), verdict.status(run)
+    if status == "ok":
+        return f"{speed:,.1f} tok/s"
+    lost = f"{status}, {verdict.failed(run)} of {run.identity.workload.requests} requests lost."
+    return lost if same_reason else f"{lost} {verdict.reason(run)}"

@@ -1,0 +1,31 @@
+"""Arguments in, text or JSON out. Each command imports what it needs, so that start-up stays quick."""
+
+import signal
+import sys
+
+import typer
+
+from inferbook.cli import book, results, run
+from inferbook.errors import InferbookError
+
+app = typer.Typer(
+    help="Measure self-hosted LLM inference with vLLM, and build the report.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (book.init, book.book, run.run, results.runs, results.publish):
+    app.command()(command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        app()
+    except InferbookError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,3 @@
+from inferbook.cli import main
+
+main()

@@ -1,0 +1,41 @@
+"""`inferbook init` and `inferbook book`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from inferbook import project
+from inferbook.cli import options
+
+
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]) -> None:
+    """Make a project: the experiments, notebooks and tracked results that a clone has."""
+    project.init(folder)
+    print(f"Made {folder}. Change into it and run `inferbook book`.")
+
+
+def book(
+    measure: Annotated[bool, typer.Option(help="Measure what is missing, or build from stored runs alone.")] = True,
+    only: options.Only = None,
+    results: options.Results = None,
+    prices: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: experiments/prices.yml]")] = None,
+    fresh: options.Fresh = False,
+    retry_failed: options.RetryFailed = False,
+    engine: options.Engine = None,
+    evict: options.Evict = False,
+    yes: options.Yes = False,
+) -> None:
+    """Execute the notebooks, which measure what this machine lacks, and build the report in _build/html."""
+    from inferbook.report.book import Book
+
+    options.export(engine, evict)
+    report = Book(project.root(), options.results_folder(results), prices.resolve() if prices else None)
+    trouble = None
+    if measure:
+        from inferbook.cli.night import measure_book
+
+        trouble = measure_book(report, only or [], options.mode(fresh, retry_failed), yes)
+    print(f"The report is {report.build()}")
+    if trouble:
+        raise trouble

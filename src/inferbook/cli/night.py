@@ -1,0 +1,40 @@
+"""The measuring half of `inferbook book`: hand the sweep's plan to the notebooks, a pass at a time."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+
+from inferbook.cli.launch import prepare
+from inferbook.errors import InferbookError, SweepStopped
+from inferbook.report.book import Book
+from inferbook.spec.experiment import select
+from inferbook.store.folder import Store
+from inferbook.sweep.plan import Mode, pending
+from inferbook.sweep.progress import Progress, say
+from inferbook.sweep.runner import Sweep
+
+
+def measure_book(book: Book, only: Sequence[str], mode: Mode, yes: bool) -> InferbookError | None:
+    """Returns what cut the sweep short, if anything did; the report is built all the same."""
+    chosen = select(list(book.experiments), only)
+    smoke = [cell for cell in select([e for e in book.experiments if e.smoke], []) if cell not in chosen]
+    sweep = Sweep(Store(book.results), book.root)
+    planned = prepare(sweep, smoke + chosen, mode, yes)
+    steps, progress = pending(planned), Progress(planned)
+    passes = [list(group) for _, group in groupby(steps, lambda step: (step.first, step.experiment.path))]
+    try:
+        for i, current in enumerate(passes):
+            later = [step for group in passes[i + 1 :] for step in group]
+            say(f"Notebook {i + 1} of {len(passes)}: {current[0].experiment.title}. In all, {progress.left}")
+            book.measure(current[0].experiment, [step.configuration.name for step in current], mode)
+            if later and current[0].configuration.headline and not later[0].first:
+                say(f"The headline configurations are done. A first report is {book.build()}")
+            progress.only_left(later)
+    except SweepStopped as stopped:
+        return stopped
+    noted = sweep.store.ledger().skipped
+    # A machine without a GPU is promised only the stored report where its engine cannot be built.
+    without_engine = [s for s in sweep.faulted if s.tasks and not s.engine.installed and s.engine.id.build != "cpu"]
+    reasons = Counter(noted[step.name] for step in [*without_engine, *steps] if step.name in noted)
+    lines = [f"  {count}: {reason}" for reason, count in reasons.items()]
+    return InferbookError("\n".join(["Some configurations were not measured:", *lines])) if lines else None

@@ -1,0 +1,45 @@
+"""The options that several commands share."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from inferbook import project
+from inferbook.errors import InputError
+
+Json = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
+Results = Annotated[Path | None, Option(metavar="DIR", help="This machine's runs. [default: results/local]")]
+Only = Annotated[
+    list[str] | None,
+    Option(metavar="PATTERN", help="A configuration's name, or terms that must all hold: nvfp4,tp2. Repeat for 'or'."),
+]
+Fresh = Annotated[bool, Option("--fresh", help="Measure everything again. The earlier runs are kept.")]
+RetryFailed = Annotated[bool, Option("--retry-failed", help="Also measure again what failed or was degraded.")]
+Engine = Annotated[str | None, Option(metavar="VERSION|PATH", help="The vLLM for configurations that name none.")]
+Evict = Annotated[bool, Option("--evict", help="When disk is short, delete checkpoints that inferbook downloaded.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask before measuring.")]
+
+
+def results_folder(results: Path | None) -> Path:
+    if results and results.exists() and not results.is_dir():
+        raise InputError(f"--results: {results} is a file. Give a folder.")
+    return results.resolve() if results else (project.find() or Path.cwd()) / project.LOCAL
+
+
+def mode(fresh: bool, retry_failed: bool) -> bool | str:
+    return "all" if fresh else "failed" if retry_failed else True
+
+
+def export(engine: str | None, evict: bool) -> None:
+    """These two describe the machine, so they travel to the notebooks' kernels in the environment."""
+    if engine:
+        os.environ["INFERBOOK_ENGINE"] = str(Path(engine).expanduser().absolute()) if "/" in engine else engine
+    if evict:
+        os.environ["INFERBOOK_EVICT"] = "1"
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=1))

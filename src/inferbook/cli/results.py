@@ -1,0 +1,67 @@
+"""`inferbook runs` and `inferbook publish`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from inferbook import project
+from inferbook.cli import options
+from inferbook.errors import InputError
+
+
+def runs(
+    results: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: the local and shipped runs]")] = None,
+    json: options.Json = False,
+) -> None:
+    """List the stored runs, oldest first."""
+    from inferbook.analysis import verdict
+    from inferbook.store.folder import Store
+
+    if results and not results.is_dir():
+        raise InputError(f"--results: {results} is not a folder.")
+    folders = [results] if results else [project.root() / project.SHIPPED, project.root() / project.LOCAL]
+    found = [(folder, run) for folder in folders for run in Store(folder).runs()]
+    if json:
+        options.print_json([verdict.describe(run) | {"path": str(Store(f).run_folder(run))} for f, run in found])
+        return
+    lines = [("ID", "IN", "CONFIGURATION", "WORKLOAD", "STATUS", "MEASURED TOK/S")]
+    for folder, run in found:
+        speed = f"{tok_s:,.1f}" if (tok_s := verdict.tok_s(run)) else "-"
+        lines.append((run.id, folder.name, run.configuration, run.workload, verdict.status(run), speed))
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def publish(
+    file: Annotated[Path, typer.Argument(help="The experiment file, or folder of them, whose runs are to move.")],
+    only: options.Only = None,
+    results: options.Results = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs; move nothing.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Move the local runs that the report shows into results/shipped, without host names and paths."""
+    from inferbook.analysis import study, verdict
+    from inferbook.spec.experiment import load_all, select
+    from inferbook.store import publish as mover
+    from inferbook.store.folder import Store
+
+    root, experiments = project.root(), load_all(file)
+    local, shipped = Store(options.results_folder(results)), Store(root / project.SHIPPED)
+    if local.path == shipped.path.resolve():
+        raise InputError("--results: these runs are already published. Give the folder of the local ones.")
+    chosen = [c for _, c in select(experiments, only or [])]
+    rows = [row for row in study.load(experiments, root, local).rows if row.configuration in chosen]
+    moving = list({run.id: run for row in rows for run in row.runs if local.run_folder(run).exists()}.values())
+    if not moving:
+        raise InputError(f"{local.path} holds no run of these configurations. `inferbook runs` lists what is stored.")
+    if dry_run:
+        mover.check(moving)
+    else:
+        mover.publish(moving, local, shipped)
+    if json:
+        options.print_json([verdict.describe(run) for run in moving])
+        return
+    print(*(f"{run.id}  {run.configuration}  {run.workload}" for run in moving), sep="\n")
+    print(f"{len(moving)} runs {'would move' if dry_run else 'moved'} to {project.SHIPPED}")

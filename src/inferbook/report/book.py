@@ -1,0 +1,103 @@
+"""Execute a project's notebooks, and build its HTML from the executed copies."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import nbformat
+
+from inferbook import project
+from inferbook.errors import InferbookError, InputError
+from inferbook.report.execute import defaults, execute
+from inferbook.spec import experiment
+from inferbook.spec import prices as price_files
+from inferbook.spec.experiment import Experiment
+from inferbook.spec.yamlfile import YamlFile
+from inferbook.store import published
+from inferbook.store.files import write_file
+
+
+def _files(entry: object) -> Iterator[str]:
+    """The pages that a table of contents names, in its order."""
+    if isinstance(entry, dict):
+        for key, value in entry.items():
+            yield from [str(value)] if key in ("root", "file") else _files(value)
+    elif isinstance(entry, list):
+        for item in entry:
+            yield from _files(item)
+
+
+class Book:
+    """Reads every input when it is made, so that a mistake shows before a weekend of measuring, not after it."""
+
+    def __init__(self, root: Path, results: Path, prices: Path | None) -> None:
+        self.root, self.results = root, results
+        self._parameters: dict[str, object] = {"results": str(results)} | ({"prices": str(prices)} if prices else {})
+        self._notebooks = list(self._find_notebooks())
+        self._runs: dict[Path, Path] = {}  # experiment file: the notebook that runs it
+        self.experiments: list[Experiment] = []
+        published.load(root / project.PUBLISHED)
+        for notebook in self._notebooks:
+            given = defaults(notebook)
+            if missing := {"experiment", "results", "prices", "only", "measure"} - given.keys():
+                raise InputError(f"{notebook} lacks the parameter '{min(missing)}'. Start from a shipped notebook.")
+            price_files.load(prices or root / given["prices"])
+            path = root / given["experiment"]
+            loaded = experiment.load_all(path)
+            if path.is_file() and path not in self._runs:
+                self._runs[path] = notebook
+                self.experiments += loaded
+
+    def _find_notebooks(self) -> Iterator[Path]:
+        toc = YamlFile(self.root / "_toc.yml")
+        for name in _files(toc.data):
+            stem = name.removesuffix(".ipynb").removesuffix(".md")
+            if (notebook := self.root / f"{stem}.ipynb").is_file():
+                yield notebook
+            elif not (self.root / f"{stem}.md").is_file():
+                toc.fail((), f"there is no {stem}.ipynb or {stem}.md. Correct or remove its line.")
+
+    def measure(self, e: Experiment, only: Sequence[str], mode: bool | str) -> None:
+        """Have the experiment's notebook measure these configurations."""
+        notebook = self._runs[e.path]
+        parameters = self._parameters | {"only": list(only), "measure": mode}
+        _execute_into(self.root / "_build" / "measured", notebook, parameters, self.root)
+
+    def build(self) -> Path:
+        """Build from stored runs. The previous report stays until the new one is whole."""
+        build = self.root / "_build"
+        build.mkdir(exist_ok=True)
+        print(f"Executing {len(self._notebooks)} notebooks and building the report", file=sys.stderr)
+        with tempfile.TemporaryDirectory(dir=build, prefix=".draft-") as draft:
+            source = Path(draft, "source")
+            shutil.copytree(self.root / "book", source / "book")
+            for name in ("_config.yml", "_toc.yml"):
+                shutil.copy(self.root / name, source)
+            for notebook in self._notebooks:
+                _execute_into(source, notebook, self._parameters, self.root)
+            _jupyter_book(source, Path(draft))
+            for new, name in ((Path(draft, "_build", "html"), "html"), (source, "source")):
+                if (build / name).exists():
+                    (build / name).rename(Path(draft, f"old-{name}"))
+                new.rename(build / name)
+        return build / "html" / "index.html"
+
+
+def _execute_into(folder: Path, notebook: Path, parameters: dict[str, object], root: Path) -> None:
+    executed = execute(notebook, parameters, root)
+    write_file(folder / notebook.relative_to(root), nbformat.writes(executed).encode())
+
+
+def _jupyter_book(source: Path, output: Path) -> None:
+    program = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
+    command = [*program, "build", str(source), f"--path-output={output}", "--warningiserror", "--keep-going", "--quiet"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        lines = done.stderr.replace(f"{source}/", "").strip().splitlines()
+        warnings = [line for line in lines if any(word in line for word in ("WARNING", "ERROR", "CRITICAL"))]
+        raise InferbookError(
+            "\n".join(["Jupyter Book failed; a warning counts as an error:", *(warnings or lines[-25:])])
+        )

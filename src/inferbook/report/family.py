@@ -1,0 +1,188 @@
+"""A family's chapter."""
+
+from collections import Counter
+
+from inferbook.analysis.rows import Failure, Row
+from inferbook.analysis.study import Study, best, speed
+from inferbook.report import charts
+from inferbook.report import markup as m
+from inferbook.report.canvas import Chart
+from inferbook.report.markup import Html
+from inferbook.spec.configuration import Configuration
+from inferbook.spec.experiment import Experiment
+from inferbook.spec.workload import CONCURRENT, PREFILL, SINGLE
+
+
+def coverage(study: Study) -> list[Html]:
+    """How much of the matrix was measured, and on what."""
+    measured = [row for row in study.family_rows if row.evidence == "measured"]
+    total = m.count(sum(len(e.configurations) for e in study.experiments if not e.smoke), "configuration")
+    if not measured:
+        return [m.paragraph("The matrix of {} is unmeasured. On a GPU node, <code>make book</code> runs it.", total)]
+    parts = [
+        m.paragraph("{} {} of {}, on {}.", m.badge("measured"), n, total, origin)
+        for origin, n in Counter(row.origin for row in measured).items()
+    ]
+    if any(run.identity.dummy_weights for row in measured for run in row.runs):
+        parts.append(m.paragraph("<strong>Runs on dummy weights are included. They say nothing of any model.</strong>"))
+    return parts
+
+
+def basis(study: Study) -> Html:
+    """What the chapter rests on."""
+    parts = coverage(study)
+    cited = {row.origin for row in study.family_rows}
+    if titles := [m.html("<cite>{}</cite>", s.title) for s in study.sources.values() if s.short in cited]:
+        text = "{} Figures from {}. Their workloads are not ours, so they compare only roughly with measured ones."
+        parts.append(m.paragraph(text, m.badge("published"), m.join(titles, "; ")))
+    if study.outdated:
+        text = "Left out: {} whose settings are no longer in the experiment files."
+        parts.append(m.paragraph(text, m.count(study.outdated, "stored run")))
+    return m.box("What this rests on", parts)
+
+
+def _workloads(study: Study) -> list[str]:
+    return list(dict.fromkeys(name for e in study.experiments for name in e.workloads))
+
+
+def _numbered(study: Study) -> dict[int, Row]:
+    names = {*_workloads(study)}
+    return dict(enumerate((row for row in study.rows if names & {*row.tok_s}), 1))
+
+
+def _evidence(row: Row, study: Study) -> Html:
+    """The machine is named in each row only where the chapter has several."""
+    return m.evidence(row, full=len({r.origin for r in study.rows if r.evidence == "measured"}) > 1)
+
+
+def _speed(row: Row, workload: str) -> object:
+    lost = next((f.share for f in row.failures if f.workload == workload), None)
+    if workload not in row.tok_s:
+        return m.html('<span class="lost">failed</span>') if lost and lost.value == 1 else "–"
+    value = row.tok_s[workload]
+    if lost:
+        return m.html('{}<small class="lost">{} lost</small>', m.figure(value), m.percent(lost.value))
+    half_range = (max(value.repeats) - min(value.repeats)) / 2 / value.value if len(value.repeats) > 1 else None
+    return m.html("{}{}", m.figure(value), m.small(f"±{half_range:.0%}") if half_range is not None else "")
+
+
+def speeds(study: Study) -> Html:
+    """Every speed, in tokens per second. The chart's numbers are this table's."""
+    numbered, all_names = _numbered(study), _workloads(study)
+    names = [n for n in all_names if any(n in r.tok_s or r.evidence == "measured" for r in numbered.values())]
+    parts = []
+    if numbered:
+        head = [
+            "#",
+            "Configuration",
+            "Evidence",
+            *(m.html("{}{}", n.replace("-", " "), m.small("tok/s")) for n in names),
+        ]
+        lines = (
+            (row.title, [n, m.configuration(row), _evidence(row, study), *(_speed(row, name) for name in names)])
+            for n, row in numbered.items()
+        )
+        legend = "A dash: not stated, or not measured yet. ~: the source calls it approximate."
+        if any(len(value.repeats) > 1 for row in numbered.values() for value in row.tok_s.values()):
+            legend += " ±: half the range of the repeats on one server start, around their median."
+        parts += [m.table(head, m.by_model(lines), range(3, len(head))), m.paragraph("{}", m.small(legend))]
+    else:
+        parts.append(m.paragraph("The articles give no speed for these workloads, and none has been measured."))
+    others = [
+        (row.title, [m.configuration(row), m.evidence(row), name, m.figure(value)])
+        for row in study.rows
+        for name, value in row.tok_s.items()
+        if name not in all_names
+    ]
+    if others:
+        table = m.table(["Configuration", "Evidence", "Load", "tok/s"], m.by_model(others), [3])
+        parts += [m.paragraph("These were published for other loads:"), table]
+    return m.join(parts)
+
+
+def trade_off(study: Study) -> Chart | Html:
+    """Aggregate against single-stream speed, for the configurations that have both and lost no request."""
+    drawn = {n: r for n, r in _numbered(study).items() if {SINGLE, CONCURRENT} <= {*r.tok_s} and not r.failures}
+    if not drawn:
+        return m.paragraph("No configuration here has both figures yet, so the two cannot be set against each other.")
+    return charts.trade_off(drawn)
+
+
+def capacity(study: Study) -> Html:
+    lines = [
+        (row.title, [m.configuration(row), _evidence(row, study), m.figure(row.kv_tokens), _context(row)])
+        for row in study.rows
+        if row.kv_tokens
+    ]
+    if not lines:
+        return m.paragraph("No cache size is published or measured for these models.")
+    return m.table(["Configuration", "Evidence", "KV cache (tokens)", "At a context of"], m.by_model(lines), [2, 3])
+
+
+def _context(row: Row) -> str:
+    return f"{row.runs[0].identity.flags['max-model-len']:,}" if row.runs else "–"
+
+
+def _lost(failure: Failure) -> str:
+    share = m.figure(failure.share, m.percent(failure.share.value))
+    return f"{share} of {failure.workload}" if failure.workload else "did not start"
+
+
+def failures(study: Study) -> Html:
+    lines = [
+        (row.title, [m.configuration(row), _evidence(row, study), ", ".join(map(_lost, row.failures)), _causes(row)])
+        for row in study.rows
+        if row.failures
+    ]
+    if not lines:
+        return m.paragraph("No failure is on record for these models, published or measured.")
+    return m.table(["Configuration", "Evidence", "Requests lost", "Cause"], m.by_model(lines))
+
+
+def _causes(row: Row) -> Html:
+    return m.join(
+        m.html('<div class="cause">{}</div>', cause) for cause in dict.fromkeys(f.reason for f in row.failures)
+    )
+
+
+def _state(study: Study, e: Experiment, c: Configuration) -> str:
+    def state(row: Row) -> str:
+        if row.failures:
+            return "lost requests" if row.tok_s else "failed"
+        return "measured" if len(row.runs) >= len(e.workloads) * e.repeats else "partly measured"
+
+    rows = [row for row in study.rows if row.configuration is c]
+    states = [state(row) + " (shipped run)" * (not row.here) for row in rows]
+    if not any(row.here for row in rows) and (reason := study.skipped.get(f"{e.name}/{c.name}")):
+        states.append(f"skipped: {reason}")
+    return "; ".join(dict.fromkeys(states)) or "not measured"
+
+
+def matrix(study: Study) -> Html:
+    """Every configuration: who chose it, and what became of it."""
+
+    def chooser(c: Configuration) -> str:
+        return ", ".join(study.sources[s].short if s in study.sources else s for s in c.named_by) or "ours"
+
+    lines = (
+        (c.title, [m.html("<code>{}</code>", c.name.partition("/")[2]), c.layout.gpus, chooser(c), _state(study, e, c)])
+        for e in study.experiments
+        for c in e.configurations
+    )
+    return m.table(["Configuration", "GPUs", "Named by", "State"], m.by_model(lines), [1])
+
+
+def takeaway(study: Study) -> Html:
+    """The fastest configuration for each purpose, by each kind of evidence."""
+    sentences = [
+        m.paragraph(
+            "<strong>{}:</strong> {} ({}), at {} tok/s {}",
+            *(purpose, row.title, row.label, m.figure(row.tok_s[workload]), m.badge(row.evidence)),
+        )
+        for purpose, workload in (("Many users", CONCURRENT), ("One fast user", SINGLE), ("Reading prompts", PREFILL))
+        for row in best(study.family_rows, speed(workload), lambda row: row.evidence)
+    ]
+    lead = "The fastest configurations on record that are not known to lose requests:"
+    if not sentences:
+        lead = "There is not yet a speed to choose a configuration by."
+    return m.box("Takeaway", [m.paragraph(lead), *sentences], "tip")

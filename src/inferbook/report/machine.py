@@ -1,0 +1,84 @@
+"""The chapter on the smoke experiment."""
+
+import shlex
+from statistics import median
+
+from inferbook.analysis import verdict
+from inferbook.analysis.rows import Row
+from inferbook.analysis.study import Study
+from inferbook.report import charts
+from inferbook.report import markup as m
+from inferbook.report.canvas import Chart
+from inferbook.report.markup import Html
+from inferbook.store.scrub import anonymous
+
+
+def _row(study: Study) -> Row | None:
+    """The newest run on this machine, or else the newest shipped one."""
+    rows = [row for row in study.rows if row.runs]
+    return max(rows, key=lambda row: (row.here, max(run.stored_at for run in row.runs)), default=None)
+
+
+def basis(study: Study) -> Html:
+    row, parts = _row(study), []
+    if row and row.here:
+        parts.append(m.paragraph("{} {} on {}.", m.badge("measured"), row.title, row.origin))
+    else:
+        names = [f"{e.name}/{c.name}" for e in study.experiments for c in e.configurations]
+        reason = next((study.skipped[name] for name in names if name in study.skipped), None)
+        why = m.html("The reason: {}", reason) if reason else Html("<code>make book</code> measures it.")
+        parts.append(m.paragraph("<strong>The machine that built this report was not measured.</strong> {}", why))
+    if row and not row.here:
+        text = "{} Shown instead is the run of {} that ships with inferbook, made on the machine described below."
+        parts.append(m.paragraph(text, m.badge("measured"), row.title))
+    if row and row.runs[0].identity.engine.build == "cpu":
+        text = "No GPU took part, and the engine is a reduced build. The speeds say nothing about vLLM on a GPU."
+        parts.append(m.paragraph(text))
+    return m.box("What this rests on", parts)
+
+
+def chart(study: Study) -> Chart | Html:
+    if not (row := _row(study)) or not row.tok_s:
+        return m.paragraph("No request completed, so there is no speed to show.")
+    return charts.workloads(row, [name for name, w in study.experiments[0].workloads.items() if w.is_prefill])
+
+
+def results(study: Study) -> Html:
+    if not (row := _row(study)):
+        return Html()
+    lines = []
+    for name, workload in study.experiments[0].workloads.items():
+        runs = [run for run in row.runs if run.identity.workload == workload]
+        summaries = [run.summary for run in runs if run.summary]
+        ttfts = [s.median_ttft_ms for s in summaries if s.median_ttft_ms]
+        tpots = [s.median_tpot_ms for s in summaries if s.median_tpot_ms]
+        value = row.tok_s.get(name)
+        repeats = value and m.html("{}{}", m.figure(value), m.small(", ".join(map(m.number, value.repeats))))
+        shape = f"{workload.input_len:,} in, {workload.output_len:,} out, {workload.concurrency:,} at once"
+        done = f"{sum(map(verdict.completed, runs))} of {len(runs) * workload.requests}"
+        latencies = [m.number(median(values)) if values else "–" for values in (ttfts, tpots)]
+        lines.append([m.html("{}{}", name, m.small(shape)), m.badge("measured"), repeats or "–", *latencies, done])
+    speed = m.html("tok/s{}", m.small("median, and each repeat"))
+    head = ["Workload", "Evidence", speed, "First token (ms)", "Per token (ms)", "Requests completed"]
+    causes = [m.paragraph("{}", reason) for reason in dict.fromkeys(failure.reason for failure in row.failures)]
+    return m.join([m.table(head, lines, range(2, 6)), *[m.box("Requests failed", causes, "warning")] * bool(causes)])
+
+
+def description(study: Study) -> Html:
+    if not (row := _row(study)) or not row.start:
+        return Html()
+    start, identity, machine = row.start, row.runs[0].identity, row.start.machine
+    model = identity.checkpoints["model"]
+    cards = machine.gpus and f"{len(machine.gpus)} × {machine.gpus[0].name}, driver {machine.driver}"
+    facts = {
+        "Date": f"{start.stored_at:%Y-%m-%d}",
+        "Processor": f"{machine.cpu}, {machine.cores} cores, {machine.memory_gib:g} GiB",
+        "GPUs": cards or "none",
+        "System": f"{machine.os}, Python {machine.python}",
+        "Engine": f"vLLM {identity.engine.version}, {identity.engine.build} build",
+        "Checkpoint": f"{model.name} at {model.revision:.12}",
+        "Start-up": m.html("{} s {}", m.number(start.seconds), m.badge("measured")),
+        "KV cache": row.kv_tokens and m.html("{} tokens {}", m.figure(row.kv_tokens), m.badge("measured")),
+        "Command": m.html("<code>{}</code>", anonymous(shlex.join(start.command))),
+    }
+    return m.table(["Item", "Value"], [[name, value] for name, value in facts.items() if value])

@@ -1,0 +1,100 @@
+"""The pieces that every table and sentence is made of. Text is escaped unless it is already `Html`."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from markupsafe import Markup
+
+from inferbook.analysis.rows import Row, Value
+
+
+class Html(Markup):
+    """A notebook's output. nbval compares the HTML, so the plain form need not repeat it."""
+
+    def _repr_html_(self) -> str:
+        return str(self)
+
+    def __repr__(self) -> str:
+        return "<HTML>"
+
+
+def html(template: str, *values: object) -> Html:
+    return Html(template).format(*values)
+
+
+def join(parts: Iterable[object], separator: str = "\n") -> Html:
+    return Html(separator).join(str(part) if not isinstance(part, Markup) else part for part in parts)
+
+
+def paragraph(template: str, *values: object) -> Html:
+    return html("<p>{}</p>", html(template, *values))
+
+
+def box(title: str, parts: Iterable[Html], kind: str = "note") -> Html:
+    return html('<div class="admonition {}"><p class="admonition-title">{}</p>\n{}</div>', kind, title, join(parts))
+
+
+def folded(summary: str, content: Html) -> Html:
+    return html("<details><summary>{}</summary>\n{}</details>", summary, content)
+
+
+def badge(kind: str) -> Html:
+    return html('<span class="evidence {0}">{0}</span>', kind)
+
+
+def small(text: object) -> Html:
+    return html("<small>{}</small>", text)
+
+
+def table(head: Sequence[object], body: Iterable[Sequence[object] | str], numbers: Iterable[int] = ()) -> Html:
+    """A table whose columns `numbers` align right. A string in `body` heads the rows that follow it."""
+    right = set(numbers)
+
+    def line(tag: str, cells: Sequence[object] | str) -> Html:
+        if isinstance(cells, str):
+            return html('<tr class="group"><th colspan="{}">{}</th></tr>', len(head), cells)
+        marked = (html("<{0}{1}>{2}</{0}>", tag, Html(' class="n"' * (i in right)), c) for i, c in enumerate(cells))
+        return html("<tr>{}</tr>", join(marked, ""))
+
+    rows = join(line("td", cells) for cells in body)
+    frame = '<div class="sheet" tabindex="0"><table><thead>{}</thead><tbody>\n{}\n</tbody></table></div>'
+    return html(frame, line("th", head), rows)
+
+
+def by_model(lines: Iterable[tuple[str, Sequence[object]]]) -> list[Sequence[object] | str]:
+    """Table rows, each given with its model's title, under a heading for each model."""
+    groups: dict[str, list[Sequence[object]]] = {}
+    for title, cells in lines:
+        groups.setdefault(title, []).append(cells)
+    return [line for title, group in groups.items() for line in (title, *group)]
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.1f}"
+
+
+def money(amount: float, currency: str) -> str:
+    digits = 0 if amount >= 100 else max(2, 1 - math.floor(math.log10(amount)))
+    return f"{currency}{' ' * currency.isalpha()}{amount:,.{digits}f}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if 0.01 <= share <= 0.99 or share in (0, 1) else f"{share:.1%}"
+
+
+def figure(value: Value, text: str | None = None) -> str:
+    """The figure, marked where its source hedged it."""
+    return f"{'~' * bool(value.qualifier)}{text or number(value.value)}"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def configuration(row: Row) -> Html:
+    missing = small(f"not stated: {', '.join(row.unstated)}") if row.unstated else ""
+    return html("{}{}", row.label, missing)
+
+
+def evidence(row: Row, full: bool = True) -> Html:
+    return html("{}{}", badge(row.evidence), small(row.origin) if full or row.evidence == "published" else "")

@@ -1,0 +1,56 @@
+"""The chapter on workloads and sources."""
+
+from inferbook.analysis.study import Study
+from inferbook.report import markup as m
+from inferbook.report.markup import Html
+from inferbook.store.published import Figure
+
+_UNITS = {
+    "tok_s": "tok/s",
+    "kv_tokens": "tokens of KV cache",
+    "failed_share": "of requests lost",
+    "monthly_cost": "dollars a month",
+    "cost_per_million_tokens": "dollars a million tokens",
+}
+
+
+def workloads(study: Study) -> Html:
+    """Each distinct set of workloads, under the experiments that use it."""
+    suites: dict[object, list[str]] = {}
+    for e in sorted(study.experiments, key=lambda e: e.smoke):
+        suites.setdefault((*e.workloads.items(), e.repeats), []).append(e.name)
+    body: list[list[object] | str] = []
+    for names in suites.values():
+        e = next(e for e in study.experiments if e.name == names[0])
+        body.append(f"{', '.join(names)}: {m.count(e.repeats, 'repeat')}")
+        for name, w in e.workloads.items():
+            sizes = (w.input_len, w.output_len, w.requests, w.concurrency, w.requests * (w.input_len + w.output_len))
+            body.append([name, *map(m.number, sizes), "prompt" if w.is_prefill else "generated"])
+    head = ["Workload", "Tokens in", "Tokens out", "Requests", "At once", "Tokens in all", "Speed counts"]
+    return m.table(head, body, range(1, 6))
+
+
+def sources(study: Study) -> Html:
+    lines = [
+        [m.html("<cite>{}</cite>{}", s.title, m.small(f"the {s.short}")), s.hardware, s.unstated]
+        for s in study.sources.values()
+    ]
+    return m.table(["Source", "Hardware and engine", "What is unknown"], lines)
+
+
+def figures(study: Study) -> Html:
+    """Every published figure, with the section that it comes from."""
+    titles = {c.settings.model: c.title for e in study.experiments for c in e.configurations}
+
+    def line(f: Figure) -> tuple[str, list[object]]:
+        settings = (f.weights, f.layout or (f.gpus and f"{f.gpus} GPUs"), f.speculation != "none" and f.speculation)
+        value = m.percent(f.value) if f.metric == "failed_share" else f"{f.value:,.10g}"
+        amount = " ".join(word for word in (f.qualifier, value, _UNITS[f.metric]) if word)
+        return titles.get(f.model or "", f.model or "The server"), [
+            ", ".join(str(word) for word in (*settings, f.case) if word),
+            m.html("{}{}", amount, m.small(f.workload or "")),
+            m.html("{}{}", m.badge("published"), m.small(f"{study.sources[f.source].short}, “{f.section}”")),
+            f.note or "",
+        ]
+
+    return m.table(["Configuration", "Figure", "Source", "Note"], m.by_model(map(line, study.figures)))

@@ -16,7 +16,8 @@ sphinx:
   config:
     # Jupyter Book's own list, less what the report does not use. Thebe would raise an error on every page.
     extensions:
-      [myst_nb, jupyter_book, sphinx_external_toc, sphinx_book_theme, sphinx_copybutton, inferbook.report.mathml]
+      [myst_nb, jupyter_book, sphinx_external_toc, sphinx_book_theme, sphinx_copybutton, sphinx_comments,
+       inferbook.report.mathml]
     html_math_renderer: mathml
     html_static_path: [book/_static]
     html_css_files: [inferbook.css]

@@ -12,7 +12,7 @@ import shutil
 import sysconfig
 import tarfile
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -55,7 +55,7 @@ def obstacle() -> str | None:
     return None
 
 
-def build(prefix: Path, say: Callable[[str], None]) -> None:
+def build(prefix: Path, environ: Mapping[str, str], say: Callable[[str], None]) -> None:
     """Install the engine into a new virtual environment."""
     env = Installer(prefix)
     site = Path(sysconfig.get_path("platlib", "venv", {"platbase": str(prefix)}))
@@ -64,7 +64,7 @@ def build(prefix: Path, say: Callable[[str], None]) -> None:
     source = _fetch_source(env)
     say(f"  compiling {len(_KERNELS)} kernel files and installing vLLM")
     with ThreadPoolExecutor(1) as pool:
-        installed = pool.submit(_install_vllm, env, source)
+        installed = pool.submit(_install_vllm, env, source, environ)
         library = _compile(env, source, site / "torch")
         installed.result()
     shutil.move(library, site / "vllm" / "_C_AVX2.abi3.so")
@@ -99,11 +99,14 @@ def _fetch_source(env: Installer) -> Path:
     return env.prefix / f"vllm-{VERSION}"
 
 
-def _install_vllm(env: Installer, source: Path) -> None:
+def _install_vllm(env: Installer, source: Path, environ: Mapping[str, str]) -> None:
     common = source / "requirements" / "common.txt"
     env.pip("install", "-r", common, _TORCH, "numba", "pandas", "-c", _PINS, doing="install vLLM's dependencies")
     env.pip("install", "--no-deps", f"vllm=={VERSION}", doing="install vLLM")
     env.pip("uninstall", "triton", doing="remove triton, which needs a GPU")
+    # The first import compiles bytecode, which a core that waits for the precompiled header can do now.
+    imports = "import vllm.benchmarks.serve, vllm.entrypoints.cli.serve"
+    run_step([env.python, "-c", imports], "import vLLM", "engine", env.prefix, environ)
 
 
 def _compile(env: Installer, source: Path, torch: Path) -> Path:

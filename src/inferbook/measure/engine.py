@@ -85,7 +85,7 @@ class Engine:
             shutil.rmtree(self.prefix, ignore_errors=True)
             say(f"Installing vLLM {self.id.version} ({self.id.build} build) into {self.prefix}, once")
             if self.id.build == "cpu":
-                cpu_build.build(self.prefix, say)
+                cpu_build.build(self.prefix, self.environ(), say)
             else:
                 wanted = f"vllm=={self.id.version}"
                 Installer(self.prefix).pip("install", wanted, "pandas", doing=f"install {wanted}")

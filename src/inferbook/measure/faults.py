@@ -52,7 +52,7 @@ def recognise(log: str) -> EnvironmentFault | None:
     messages = _messages(log)
     for kind, pattern, remedy in _ENVIRONMENT:
         if line := next((m for m in messages if re.search(pattern, m)), None):
-            return EnvironmentFault(kind, f"{line.strip()[:300]} {remedy}")
+            return EnvironmentFault(kind, f"{line.strip()[:300].rstrip('.')}. {remedy}")
     return None
 
 

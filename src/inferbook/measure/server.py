@@ -14,8 +14,6 @@ from inferbook.measure.engine import Engine
 from inferbook.measure.process import Process
 from inferbook.spec.configuration import Launch
 
-_POLL_S = 0.1
-
 
 class ServerFailed(Exception):
     """The server died or hung, through the fault of its configuration."""
@@ -72,7 +70,7 @@ class Server(Process):
         while not self._listens():
             self._check(stalled, "while starting")
             tick()
-            time.sleep(_POLL_S)
+            time.sleep(0.1)
         # A server can be healthy and die of its first request.
         self.require_completion()
 
@@ -95,7 +93,7 @@ class Server(Process):
             if stalled:
                 raise self._failure(f"hung: no token for {stalled.limit_s:g} s")
             tick()
-            time.sleep(_POLL_S)
+            time.sleep(0.02)
 
     def metrics(self) -> list[metrics.Sample]:
         try:

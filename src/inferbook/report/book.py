@@ -1,5 +1,6 @@
 """Execute a project's notebooks, and build its HTML from the executed copies."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -94,7 +95,7 @@ def _execute_into(folder: Path, notebook: Path, parameters: dict[str, object], r
 def _jupyter_book(source: Path, output: Path) -> None:
     program = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
     command = [*program, "build", str(source), f"--path-output={output}", "--warningiserror", "--keep-going", "--quiet"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"NO_COLOR": "1"})
     if done.returncode:
         lines = done.stderr.replace(f"{source}/", "").strip().splitlines()
         warnings = [line for line in lines if any(word in line for word in ("WARNING", "ERROR", "CRITICAL"))]

@@ -2,6 +2,7 @@
 
 import ast
 import logging
+import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -49,6 +50,10 @@ def execute(notebook: Path, parameters: Mapping[str, object], root: Path) -> Not
             def __init__(self, **settings: Any) -> None:
                 specs = KernelSpecManager(kernel_dirs=[])
                 super().__init__(**settings, kernel_spec_manager=specs, transport="ipc", ip=f"{sockets}/kernel")
+
+            async def start_kernel(self, **options: Any) -> None:
+                # Cells' output arrives as messages. What the kernel itself prints on Ctrl-C only alarms.
+                await super().start_kernel(**options, stderr=subprocess.DEVNULL)
 
         try:
             executed: NotebookNode = papermill.execute_notebook(

@@ -1,15 +1,17 @@
 """The settings that a matrix varies, and the models that it draws on."""
 
 import re
+from difflib import get_close_matches
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StrictBool
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StrictBool, field_validator
 
 from inferbook.spec.layout import Layout
 from inferbook.spec.values import SECRET_NAME, Count, Name, Share, Tokens, one_of
 from inferbook.spec.yamlfile import Strict
 
 ENGINE_VERSION = re.compile(r"\d+\.\d+\.\d+((rc|\.post)\d+)?")
+_BACKENDS = ("auto", "flash_attn", "flashinfer", "triton_attn", "flex_attention")
 _BUILT_IN_SPECULATION: dict[str, dict[str, JsonValue]] = {
     "mtp": {"method": "mtp", "num_speculative_tokens": 3},
     "ngram": {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 4},
@@ -71,6 +73,13 @@ def _speculative_config(config: dict[str, JsonValue]) -> dict[str, JsonValue]:
     return config
 
 
+def _attention_backend(name: str) -> str:
+    # Each vLLM version adds backends, so the list is open; only a near miss of a common one is taken for a typo.
+    if name not in _BACKENDS and (close := get_close_matches(name, _BACKENDS, n=1, cutoff=0.9)):
+        raise ValueError(f"'{name}' is not a backend. Did you mean '{close[0]}'?")
+    return name
+
+
 Lower = Annotated[str, BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)]
 Speculation = Annotated[Lower, BeforeValidator(lambda value: "none" if value in (None, False) else value)]
 
@@ -83,7 +92,7 @@ class Settings(Strict):
     layout: Annotated[str, BeforeValidator(lambda value: str(Layout.parse(value)))] = "1gpu"
     speculation: Speculation = "none"
     kv_dtype: Annotated[str, one_of("bf16", "fp8", "fp8_e4m3", "fp8_e5m2", "fp16", "nvfp4", "auto")] = "bf16"
-    attention_backend: Annotated[Lower, Field(pattern=r"^[a-z0-9_]+$")] = "auto"
+    attention_backend: Annotated[Lower, Field(pattern=r"^[a-z0-9_]+$"), AfterValidator(_attention_backend)] = "auto"
     prefix_caching: StrictBool = False
     context: Tokens = 32768
     max_num_seqs: Count = 256
@@ -94,6 +103,13 @@ class Settings(Strict):
     env: dict[Annotated[str, AfterValidator(_variable)], Annotated[str, BeforeValidator(_variable_value)]] = Field(
         default_factory=dict
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _single(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            raise ValueError("takes one value here. To vary it, move the list into `matrix`.")
+        return value
 
     def overlay(self, other: "Settings") -> "Settings":
         """These settings with those that `other` states on top. Flags and variables add up."""

@@ -24,7 +24,9 @@ def _paths() -> re.Pattern[str]:
     roots = {*_USUAL_ROOTS.split(), *(entry.name for entry in Path("/").iterdir())}
     known = {str(Path.home()), str(Path.cwd())} - {"/"}  # these may hold spaces
     starts = [*map(re.escape, sorted(known, key=len, reverse=True)), *(f"/{re.escape(root)}(?=/)" for root in roots)]
-    return re.compile(rf"(?:(?<![\w/.>-])|(?<=://)|(?<=\\n))(?:{'|'.join(starts)})(?![\w.-])[^\s'\"\\,;:)\]]*")
+    return re.compile(
+        rf"(?:(?<![\w/.-])(?<!<packages>)|(?<=://)|(?<=\\n))(?:{'|'.join(starts)})(?![\w.-])[^\s'\"\\,;:)\]]*"
+    )
 
 
 def _shorten(match: re.Match[str]) -> str:

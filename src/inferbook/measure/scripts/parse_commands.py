@@ -1,20 +1,39 @@
 """Run by the engine's Python. Reads a JSON list of `vllm serve` commands; prints its parser's complaint about each."""
 
+import argparse
 import contextlib
+import dataclasses
 import io
 import json
 import sys
 
 from vllm import platforms
+from vllm.config import SpeculativeConfig
 from vllm.entrypoints.cli.serve import ServeSubcommand
 from vllm.utils.argparse_utils import FlexibleArgumentParser
+from vllm.v1.attention.backends.registry import AttentionBackendEnum
+
+
+def check_late(arguments: argparse.Namespace) -> None:
+    """The parser takes any text for these two; vLLM would refuse them only after a download and a slow start."""
+    backend = arguments.attention_backend
+    if isinstance(backend, str) and backend not in AttentionBackendEnum.__members__:
+        raise ValueError(f"unknown attention backend {backend}")
+    fields = {field.name: field.type for field in dataclasses.fields(SpeculativeConfig)}
+    for name, value in (arguments.speculative_config or {}).items():
+        if name not in fields:
+            raise ValueError(f"unknown key {name} in the speculative config")
+        if name in ("method", "moe_backend") and f"'{value}'" not in str(fields[name]):
+            raise ValueError(f"unknown {name} {value} in the speculative config")
 
 
 def complaint(parser: FlexibleArgumentParser, command: list[str]) -> str | None:
     printed = io.StringIO()
     try:
         with contextlib.redirect_stderr(printed):
-            ServeSubcommand().validate(parser.parse_args(command[1:]))
+            arguments = parser.parse_args(command[1:])
+            ServeSubcommand().validate(arguments)
+        check_late(arguments)
     except SystemExit:
         return printed.getvalue().rpartition("error: ")[2].strip()
     except (TypeError, ValueError) as error:

@@ -1,0 +1,54 @@
+# Every target only wraps a command; docs/commands.md has the commands themselves.
+PYTHON ?= python3
+# With this set, every start of Python compiles its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
+# The conda environment of environment.yml, if it is active; otherwise .venv.
+ifneq ($(and $(CONDA_PREFIX),$(wildcard $(CONDA_PREFIX)/bin/inferbook)),)
+BIN := $(CONDA_PREFIX)/bin
+READY :=
+else
+BIN := .venv/bin
+READY := .venv/ready
+endif
+
+on = $(if $(filter-out 0,$(1)),$(2))
+BOOK_FLAGS = $(call on,$(FRESH),--fresh) $(call on,$(RETRY),--retry-failed) $(call on,$(EVICT),--evict) \
+	$(call on,$(YES),--yes) $(foreach pattern,$(ONLY),--only '$(pattern)')
+
+.PHONY: book html test rehearsal lint notebooks pins
+
+book: $(READY)
+	$(BIN)/inferbook book $(strip $(BOOK_FLAGS))
+
+html: $(READY)
+	$(BIN)/inferbook book --no-measure
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+rehearsal: $(READY)
+	$(BIN)/pytest -m rehearsal tests/rehearsal --durations=0
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# After a change to tracked results or to the report: store the notebooks' new outputs, and the README's chart.
+notebooks: $(READY)
+	$(BIN)/python -m inferbook.report.refresh
+
+pins: $(READY)
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+		pyproject.toml --output-file constraints.txt
+
+.venv/ready: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "inferbook needs Python 3.11+: set PYTHON=python3.x")'
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt uv
+	@# uv is several times faster, but does not read pip's settings for a private index.
+	.venv/bin/uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev]' \
+		|| .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

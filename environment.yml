@@ -1,0 +1,13 @@
+# For a GPU node, from the root of a clone: conda env create -f environment.yml
+# conda brings what vLLM needs to compile its kernels. inferbook's dependencies and vLLM come from pyproject.toml.
+name: inferbook
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.12
+  - pip
+  - make
+  - cuda-version=13.0  # that of the torch which vLLM pins
+  - cuda-compiler
+  - cuda-libraries-dev
+  - pip:
+      - --editable .[gpu,dev]

@@ -1,0 +1,44 @@
+import os
+
+import pytest
+import standins
+from hypothesis import settings
+from standins.hub import Hub
+from support import Node
+
+from inferbook.measure.engine import DEFAULT_VERSION
+
+settings.register_profile("quick", derandomize=True, max_examples=50, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def tools(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tools")
+    standins.build_nvml(folder)
+    standins.build_wheels(folder, DEFAULT_VERSION)
+    (folder / "index").mkdir()
+    return folder
+
+
+@pytest.fixture
+def node(tmp_path, tools):
+    """A new project on a machine with two stand-in cards, where all that inferbook reaches is ours."""
+    hub = Hub()
+    mine = ("HF_", "INFERBOOK_", "CUDA_", "PIP_", "UV_", "VLLM_", "MAKE")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(mine)} | {
+        "LD_LIBRARY_PATH": str(tools),
+        "STANDIN_GPUS": "BB",
+        "STANDIN_JOURNAL": str(tmp_path / "journal"),
+        "INFERBOOK_CACHE": str(tools / "cache"),
+        "PIP_FIND_LINKS": str(tools),
+        "PIP_INDEX_URL": (tools / "index").as_uri(),
+        "UV_NO_CACHE": "1",
+        "HF_ENDPOINT": hub.url,
+        "HF_HOME": str(tmp_path / "hub"),
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "no_proxy": "127.0.0.1",
+    }
+    yield Node(tmp_path / "a project", env, hub)
+    hub.shutdown()
+    hub.server_close()

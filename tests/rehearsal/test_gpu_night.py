@@ -1,0 +1,76 @@
+"""`make book` on a two-card node, over the whole shipped matrix, with stand-ins. Its book stays in _build/stand-in."""
+
+import itertools
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from matplotlib.text import Text
+from support import ROOT, page
+
+from inferbook import sweep
+from inferbook.report import costs, family, overview
+from inferbook.report.canvas import Chart
+from inferbook.spec.experiment import load_all
+
+pytestmark = pytest.mark.rehearsal
+FAULTS = {"Flash-Next-NVFP4": "oom", r"gemma-4-31B-it .*speculative": "drops", "Super.*NVFP4.*mtp": "dies-midway"}
+
+
+def overlaps(chart):
+    """Pairs of texts that overlap, and texts that leave the picture."""
+    figure = chart.figure
+    figure.draw_without_rendering()
+    texts = [text for legend in figure.legends for text in legend.get_texts()]
+    for axes in figure.axes:
+        texts += [*axes.texts, axes.xaxis.label, axes.yaxis.label]
+        for axis in (axes.xaxis, axes.yaxis):
+            low, high = sorted(axis.get_view_interval())
+            texts += [tick.label1 for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
+    shown = [text for text in texts if text.get_visible() and text.get_text()]
+    boxes = [(text.get_text(), Text.get_window_extent(text)) for text in shown]
+    outside = [text for text, box in boxes if not all(figure.bbox.padded(1).contains(*c) for c in box.corners())]
+    return outside + [(a, b) for (a, one), (b, other) in itertools.combinations(boxes, 2) if one.overlaps(other)]
+
+
+def test_make_book_on_a_gpu_node(node, monkeypatch):
+    for file in node.root.glob("experiments/*.yml"):
+        file.write_text(file.read_text().replace("repeats: 3", "repeats: 1"))
+    node.env["STANDIN_FAULTS"] = json.dumps(FAULTS)
+    make = ["make", "-f", ROOT / "Makefile", "book", f"BIN={Path(sys.executable).parent}", "READY="]
+    done = subprocess.run(make, cwd=node.root, env=node.env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    shutil.rmtree(ROOT / "_build/stand-in", ignore_errors=True)
+    shutil.copytree(node.root / "_build/html", ROOT / "_build/stand-in/html")
+    (ROOT / "_build/stand-in/make.log").write_text(done.stderr)
+
+    experiments = load_all(node.root / "experiments")
+    fitting = [c for e in experiments for c in e.configurations if c.layout.gpus <= 2]
+    expected = {c.name: c for c in fitting if not c.checkpoints["model"].name.startswith("meta-llama/")}
+    assert "meta-llama/Llama-3.3-70B-Instruct is gated" in done.stderr.partition("Notebook 1")[0]
+    runs = node.runs()
+    assert len(runs) == 5 * len(expected)
+    order = list(dict.fromkeys(run["configuration"] for run in runs))
+    assert set(order) == set(expected)
+    headlines = {name for name, c in expected.items() if c.headline}
+    assert (order[0], set(order[1 : 1 + len(headlines)])) == ("smollm2-135m/bf16/1gpu", headlines)
+    checkpoints = [expected[name].checkpoints["model"].name for name in order[1 + len(headlines) :]]
+    assert len(list(itertools.groupby(checkpoints))) == len(set(checkpoints))
+    assert "A first report" in done.stderr
+    assert node.survivors() == []
+
+    assert "needs 8 GPUs; this machine has 2" in page(node.root, "other-models")
+    assert "torch.OutOfMemoryError" in page(node.root, "qwen-dense")
+    assert f"{len(expected) - 1} of" in page(node.root, "overview")
+    html = "".join(path.read_text() for path in node.root.glob("_build/html/**/*.html"))
+    assert str(node.root.parent) not in html
+
+    monkeypatch.chdir(node.root)
+    whole = sweep.study("experiments", "results/local")
+    charts = [overview.headline(whole), costs.curves(whole, costs.load_prices("experiments/prices.yml"))]
+    charts += [family.trade_off(sweep.study(e.path, "results/local")) for e in experiments if not e.smoke]
+    assert all(isinstance(chart, Chart) for chart in charts)
+    assert [overlaps(chart) for chart in charts] == [[]] * len(charts)

@@ -1,0 +1,61 @@
+"""The shipped matrix against the articles."""
+
+import re
+
+import pytest
+from support import ROOT
+
+from inferbook.spec.experiment import load_all
+from inferbook.store import published
+
+FAMILIES = [e for e in load_all(ROOT / "experiments") if not e.smoke]
+CONFIGURATIONS = [c for e in FAMILIES for c in e.configurations]
+SOURCES, FIGURES = published.load(ROOT / "results/published")
+
+
+def test_the_matrix_reaches_the_articles_scale_on_two_cards():
+    assert sum(c.layout.gpus <= 2 for c in CONFIGURATIONS) >= 85
+
+
+def test_every_configuration_of_the_two_card_article_is_in_the_matrix_and_marked():
+    def covers(c, f):
+        stated = {axis: getattr(f, axis) for axis in ("model", "weights", "layout", "speculation") if getattr(f, axis)}
+        same = all(getattr(c.settings, axis) == value for axis, value in stated.items())
+        return same and f.gpus in (None, c.layout.gpus) and "two-cards" in c.named_by
+
+    figures = [f for f in FIGURES if f.source == "two-cards" and f.model]
+    assert len(figures) > 50
+    assert [f for f in figures if not any(covers(c, f) for c in CONFIGURATIONS)] == []
+
+
+def test_marks_and_figures_refer_to_what_exists():
+    assert {source for c in CONFIGURATIONS for source in c.named_by} == set(SOURCES)
+    assert {f.model for f in FIGURES if f.model} <= {c.settings.model for c in CONFIGURATIONS}
+
+
+def test_every_model_has_one_headline_configuration_that_fits_two_cards():
+    headlines = [c.settings.model for c in CONFIGURATIONS if c.headline and c.layout.gpus <= 2]
+    assert sorted(headlines) == sorted({c.settings.model for c in CONFIGURATIONS})
+
+
+def test_the_workloads_keep_what_the_article_states():
+    for e in FAMILIES:
+        concurrent = e.workloads["concurrent-decode"]
+        assert (len(e.workloads), e.workloads["prefill"].input_len) == (5, 4096)
+        assert (concurrent.concurrency, concurrent.requests * (concurrent.input_len + concurrent.output_len)) == (
+            *(1000, 1_200_000),
+        )
+
+
+def test_every_published_figure_stands_in_its_article():
+    folder = ROOT.parent / "shared/articles"
+    if not folder.is_dir():
+        pytest.skip("the articles are not beside this checkout")
+    for f in FIGURES:
+        text = (folder / f"{f.source.replace('4090s', 'one-card-vs-two-4090s')}.txt").read_text().replace("\xa0", " ")
+        value = f.value * 100 if f.metric == "failed_share" else f.value
+        forms = [f"{value:,.10g}", f"{value / 1e3:g}k", *(f"{value / 1e6:.{d}f} {u}" for d in (1, 2) for u in "Mm")]
+        assert SOURCES[f.source].title in text
+        assert f.section in text
+        if (f.metric, value) != ("failed_share", 100):  # "all", in words
+            assert any(re.search(rf"(?<![\d,.]){re.escape(form)}(?![,.]?\d)", text) for form in forms), f

@@ -1,0 +1,27 @@
+"""Stand-ins for what a test machine lacks: NVML, a vLLM with a GPU, and the model hub. Their figures are made up."""
+
+import subprocess
+import zipfile
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+
+def build_nvml(folder):
+    subprocess.run(
+        ["g++", "-x", "c", "-shared", "-fPIC", HERE / "nvml.c", "-o", folder / "libnvidia-ml.so.1"], check=True
+    )
+
+
+def build_wheels(folder, version):
+    """Wheels under the names that inferbook installs, so that its real installer puts the stand-in in place."""
+    sources = {str(path.relative_to(HERE / "engine")): path.read_text() for path in (HERE / "engine").rglob("*.py")}
+    sources[f"vllm-{version}.dist-info/entry_points.txt"] = "[console_scripts]\nvllm = vllm.cli:main\n"
+    for name, files in (("vllm", sources), ("pandas", {})):
+        info = f"{name}-{version}.dist-info"
+        files[f"{info}/METADATA"] = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        files[f"{info}/WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in files)
+        with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+            for path, text in files.items():
+                wheel.writestr(path, text)

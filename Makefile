@@ -28,7 +28,7 @@ test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 rehearsal: $(READY)
-	$(BIN)/pytest -m rehearsal tests/rehearsal --durations=0
+	$(BIN)/pytest -m rehearsal tests/rehearsal --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

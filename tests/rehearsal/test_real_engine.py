@@ -42,7 +42,10 @@ def runs():
     project.init(SCRATCH)
     shutil.copytree(ROOT / "tests/rehearsal/experiments", SCRATCH / "experiments", dirs_exist_ok=True)
     smoke = SCRATCH / "experiments/smoke.yml"
-    smoke.write_text(smoke.read_text().replace("repeats: 3", "repeats: 1"))
+    # Only a model with real weights repeats itself, which ngram speculation needs.
+    smoke.write_text(
+        smoke.read_text().replace("repeats: 3", "repeats: 1").replace("layout: 1gpu", "speculation: ngram")
+    )
     subprocess.run([*INFERBOOK, "book", "--yes"], cwd=SCRATCH, env=ON_THE_CPU, check=True)
     listing = subprocess.check_output([*INFERBOOK, "runs", "--json", "--results", SCRATCH / "results/local"])
     return json.loads(listing)

@@ -65,8 +65,8 @@ def test_unlike_machines_are_not_pooled_and_edited_settings_are_not_credited(nod
 
 def test_the_headline_never_splices_two_configurations(study):
     text = text_of(overview.headline_table(study("experiments")))
-    assert re.search(r"Qwen3.6-35B-A3B MoE [^~]* – ~12,000", text)  # its 55,900 prefill is another configuration's
-    assert "Qwen3.8-27B dense NVFP4 TP2 published two-card article 15,700 ~4,000" in text  # not one card's 17,100
+    assert re.search(r"Qwen3.6-35B-A3B MoE [^≈]* – ≈12,000", text)  # its 55,900 prefill is another configuration's
+    assert "Qwen3.8-27B dense NVFP4 TP2 published two-card article 15,700 ≈4,000" in text  # not one card's 17,100
 
 
 def test_the_price_changes_every_cost(study):

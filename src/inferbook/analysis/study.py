@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from inferbook import project
@@ -25,7 +26,7 @@ class Study:
     skipped: Mapping[str, str]  # experiment/configuration: why this machine did not measure it
     outdated: int  # runs of these experiments whose settings are no longer in their files
 
-    @property
+    @cached_property
     def family_rows(self) -> list[Row]:
         """The rows of all experiments but the smoke test, whose loads are too small to compare."""
         models = {c.settings.model for e in self.experiments if not e.smoke for c in e.configurations}

@@ -25,11 +25,12 @@ def measure_book(book: Book, only: Sequence[str], mode: Mode, yes: bool) -> Infe
     try:
         for i, current in enumerate(passes):
             later = [step for group in passes[i + 1 :] for step in group]
-            say(f"Notebook {i + 1} of {len(passes)}: {current[0].experiment.title}. In all, {progress.left}")
+            title = f"Notebook {i + 1} of {len(passes)}: {current[0].experiment.title}"
+            say(f"{title}. In all, {progress.left}; the times below are this notebook's")
             book.measure(current[0].experiment, [step.configuration.name for step in current], mode)
             if later and current[0].configuration.headline and not later[0].first:
                 say(f"The headline configurations are done. A first report is {book.build()}")
-            progress.only_left(later)
+            progress.only_left(later, typical=True)
     except SweepStopped as stopped:
         return stopped
     noted = sweep.store.ledger().skipped

@@ -6,7 +6,7 @@ from inferbook import project
 from inferbook.analysis import economics
 from inferbook.analysis.rows import Row
 from inferbook.analysis.study import Study
-from inferbook.report import charts
+from inferbook.report import charts, family
 from inferbook.report import markup as m
 from inferbook.report.canvas import Chart
 from inferbook.report.markup import Html
@@ -45,6 +45,7 @@ def assumptions(study: Study, prices: Prices) -> Html:
     parts = [
         m.paragraph("A server with {} is taken to cost {} a month. {}", m.count(prices.gpus, "GPU"), price, source),
         m.paragraph(text, m.badge("predicted"), m.percent(prices.utilization)),
+        *family.coverage(study),
     ]
     return m.box("What this rests on", parts)
 
@@ -81,7 +82,7 @@ def by_utilization(study: Study, prices: Prices) -> Html:
     lines = [
         [
             m.html("{}{}", row.title, m.small(row.label)),
-            *(m.evidence(row), m.figure(row.tok_s[CONCURRENT])),
+            *(m.evidence(row, study), m.figure(row.tok_s[CONCURRENT])),
             *(_money(row, prices, utilization=share) for share in shares),
         ]
         for row in economics.cheapest(study.family_rows, prices)
@@ -94,7 +95,10 @@ def by_utilization(study: Study, prices: Prices) -> Html:
 def by_workload(study: Study, prices: Prices) -> Html:
     loads = {"Prompt tokens": PREFILL, "Output, many users": CONCURRENT, "Output, one user": SINGLE}
     lines = [
-        (row.title, [m.configuration(row), m.evidence(row), *(_money(row, prices, load) for load in loads.values())])
+        (
+            row.title,
+            [m.configuration(row), m.evidence(row, study), *(_money(row, prices, load) for load in loads.values())],
+        )
         for row in study.family_rows
         if not row.failures and any(economics.cost(row, prices, load) for load in loads.values())
     ]

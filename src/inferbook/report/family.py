@@ -50,11 +50,6 @@ def _numbered(study: Study) -> dict[int, Row]:
     return dict(enumerate((row for row in study.rows if names & {*row.tok_s}), 1))
 
 
-def _evidence(row: Row, study: Study) -> Html:
-    """The machine is named in each row only where the chapter has several."""
-    return m.evidence(row, full=len({r.origin for r in study.rows if r.evidence == "measured"}) > 1)
-
-
 def _speed(row: Row, workload: str) -> object:
     lost = next((f.share for f in row.failures if f.workload == workload), None)
     if workload not in row.tok_s:
@@ -79,17 +74,17 @@ def speeds(study: Study) -> Html:
             *(m.html("{}{}", n.replace("-", " "), m.small("tok/s")) for n in names),
         ]
         lines = (
-            (row.title, [n, m.configuration(row), _evidence(row, study), *(_speed(row, name) for name in names)])
+            (row.title, [n, m.configuration(row), m.evidence(row, study), *(_speed(row, name) for name in names)])
             for n, row in numbered.items()
         )
-        legend = "A dash: not stated, or not measured yet. ~: the source calls it approximate."
+        legend = "A dash: not stated, or not measured yet. ≈: the source calls it approximate."
         if any(len(value.repeats) > 1 for row in numbered.values() for value in row.tok_s.values()):
             legend += " ±: half the range of the repeats on one server start, around their median."
         parts += [m.table(head, m.by_model(lines), range(3, len(head))), m.paragraph("{}", m.small(legend))]
     else:
         parts.append(m.paragraph("The articles give no speed for these workloads, and none has been measured."))
     others = [
-        (row.title, [m.configuration(row), m.evidence(row), name, m.figure(value)])
+        (row.title, [m.configuration(row), m.evidence(row, study), name, m.figure(value)])
         for row in study.rows
         for name, value in row.tok_s.items()
         if name not in all_names
@@ -110,7 +105,7 @@ def trade_off(study: Study) -> Chart | Html:
 
 def capacity(study: Study) -> Html:
     lines = [
-        (row.title, [m.configuration(row), _evidence(row, study), m.figure(row.kv_tokens), _context(row)])
+        (row.title, [m.configuration(row), m.evidence(row, study), m.figure(row.kv_tokens), _context(row)])
         for row in study.rows
         if row.kv_tokens
     ]
@@ -130,7 +125,7 @@ def _lost(failure: Failure) -> str:
 
 def failures(study: Study) -> Html:
     lines = [
-        (row.title, [m.configuration(row), _evidence(row, study), ", ".join(map(_lost, row.failures)), _causes(row)])
+        (row.title, [m.configuration(row), m.evidence(row, study), ", ".join(map(_lost, row.failures)), _causes(row)])
         for row in study.rows
         if row.failures
     ]
@@ -165,7 +160,15 @@ def matrix(study: Study) -> Html:
         return ", ".join(study.sources[s].short if s in study.sources else s for s in c.named_by) or "ours"
 
     lines = (
-        (c.title, [m.html("<code>{}</code>", c.name.partition("/")[2]), c.layout.gpus, chooser(c), _state(study, e, c)])
+        (
+            c.title,
+            [
+                m.html("<code>{}</code>", m.breakable(c.name.partition("/")[2])),
+                c.layout.gpus,
+                chooser(c),
+                _state(study, e, c),
+            ],
+        )
         for e in study.experiments
         for c in e.configurations
     )

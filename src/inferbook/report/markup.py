@@ -1,11 +1,13 @@
 """The pieces that every table and sentence is made of. Text is escaped unless it is already `Html`."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup
 
 from inferbook.analysis.rows import Row, Value
+from inferbook.analysis.study import Study
 
 
 class Html(Markup):
@@ -84,17 +86,24 @@ def percent(share: float) -> str:
 
 def figure(value: Value, text: str | None = None) -> str:
     """The figure, marked where its source hedged it."""
-    return f"{'~' * bool(value.qualifier)}{text or number(value.value)}"
+    return f"{'≈' * bool(value.qualifier)}{text or number(value.value)}"
 
 
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
+def breakable(text: str) -> Html:
+    """Lets a long setting wrap, so that it does not push a table's figures out of sight."""
+    return join(re.split(r"(?<=[=/])", text), "<wbr>")
+
+
 def configuration(row: Row) -> Html:
     missing = small(f"not stated: {', '.join(row.unstated)}") if row.unstated else ""
-    return html("{}{}", row.label, missing)
+    return html("{}{}", breakable(row.label), missing)
 
 
-def evidence(row: Row, full: bool = True) -> Html:
-    return html("{}{}", badge(row.evidence), small(row.origin) if full or row.evidence == "published" else "")
+def evidence(row: Row, study: Study) -> Html:
+    """A measured row names its machine only where the study has several; the chapter's first box names them all."""
+    machines = {other.origin for other in study.family_rows if other.evidence == "measured"}
+    return html("{}{}", badge(row.evidence), "" if machines == {row.origin} else small(row.origin))

@@ -15,7 +15,7 @@ def basis(study: Study) -> Html:
     """Says first of all whether anything was measured on the card that the report is about."""
     parts = family.coverage(study)
     if not any(CARD in run.identity.hardware.name for row in study.family_rows for run in row.runs):
-        text = "<strong>We have measured none of these models on an {}.</strong> Those speeds are others': {}"
+        text = "<strong>None of these models was measured on an {}.</strong> Its speeds here are all {}."
         parts.insert(0, m.paragraph(text, CARD, m.badge("published")))
     return m.box("What this rests on", parts)
 
@@ -37,7 +37,7 @@ def headline_table(study: Study) -> Html:
     lines = [
         [
             m.html("{}{}", row.title, m.small(kinds[row.architecture])),
-            *(m.configuration(row), m.evidence(row), cell(row, PREFILL), cell(row, CONCURRENT)),
+            *(m.configuration(row), m.evidence(row, study), cell(row, PREFILL), cell(row, CONCURRENT)),
         ]
         for row in _best(study)
     ]

@@ -1,5 +1,6 @@
 """The one call with which a notebook runs or loads its experiment."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def study(
     cells = select(experiments, [only] if isinstance(only, str) else only)
     store = Store(root / (results or project.LOCAL)) if results or measure else None
     if store and measure:
+        warnings.filterwarnings("ignore", "IProgress not found")  # the hub's progress bars, which are off anyway
         from inferbook.sweep.runner import Sweep  # slow imports, which reading does not need
 
         sweep = Sweep(store, root)

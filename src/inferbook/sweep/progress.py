@@ -42,13 +42,14 @@ def duration(seconds: float) -> str:
 
 class Progress:
     def __init__(self, steps: Iterable[Step]) -> None:
-        self._total_s = self._left_s = estimate_s(steps)
-        self._began = self._said = time.monotonic()
-        self._pace = 1.0
+        self._left_s = estimate_s(steps)
+        self._began = self._said = self._advanced = time.monotonic()
+        # A twentieth of the plan counts as having kept to it, so that one slow start does not set the pace.
+        self._planned_s = self._spent_s = self._left_s / 20 + 1
 
     @property
     def left(self) -> str:
-        return f"about {duration(max(0, self._left_s) * self._pace)} left"
+        return f"about {duration(max(0, self._left_s) * self._spent_s / self._planned_s)} left"
 
     def say(self, text: str) -> None:
         self._said = time.monotonic()
@@ -58,16 +59,17 @@ class Progress:
         if time.monotonic() - self._said > _HEARTBEAT_S:
             self.say(f"  still working, {duration(time.monotonic() - self._began)} in")
 
-    def finish_task(self, step: Step, index: int) -> None:
-        self._advance(_task_s(step.tasks[index]) + (_start_s(step) if index == 0 else 0))
+    def finish_task(self, step: Step, index: int, typical: bool) -> None:
+        self._advance(_task_s(step.tasks[index]) + (_start_s(step) if index == 0 else 0), typical)
 
-    def only_left(self, steps: Iterable[Step]) -> None:
-        """Drop all work but these steps, whether it was done or skipped."""
-        left_s = estimate_s(steps)
-        self._advance(self._left_s - left_s)
+    def only_left(self, steps: Iterable[Step], typical: bool) -> None:
+        """Drop all work but these steps."""
+        self._advance(self._left_s - estimate_s(steps), typical)
 
-    def _advance(self, planned_s: float) -> None:
-        self._left_s -= planned_s
-        # A twentieth of the plan counts as having kept to it, so that one slow start does not set the pace.
-        prior_s = self._total_s / 20 + 1
-        self._pace = (time.monotonic() - self._began + prior_s) / (self._total_s - self._left_s + prior_s)
+    def _advance(self, planned_s: float, typical: bool) -> None:
+        """Work that failed or was skipped is not typical, and says nothing about the pace of the rest."""
+        now = time.monotonic()
+        if typical:
+            self._planned_s += planned_s
+            self._spent_s += now - self._advanced
+        self._left_s, self._advanced = self._left_s - planned_s, now

@@ -87,7 +87,7 @@ class Sweep:
     def _run(self, steps: Sequence[Step]) -> list[Run]:
         progress, runs = Progress(steps), list[Run]()
         for i, step in enumerate(steps):
-            progress.only_left(steps[i:])
+            progress.only_left(steps[i:], typical=False)
             progress.say(f"[{i + 1}/{len(steps)}] {step.name}, {progress.left}")
             # One checkpoint that cannot be had is one fault, however many configurations use it.
             known = [self._unavailable[c.name] for c in step.launch.checkpoints.values() if c.name in self._unavailable]
@@ -105,7 +105,7 @@ class Sweep:
         try:
             for index, run in enumerate(self._session(step, progress).measure(step.tasks)):
                 runs.append(run)
-                progress.finish_task(step, index)
+                progress.finish_task(step, index, typical=verdict.status(run) == "ok")
                 again = index > 0 and run.error is not None and run.error == runs[-2].error
                 progress.say(f"  {run.workload} #{run.repeat + 1}: {_outcome(run, again)} ({progress.left})")
         except (EnvironmentFault, InputError) as fault:

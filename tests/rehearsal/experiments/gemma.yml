@@ -8,5 +8,5 @@ defaults: {context: 2048, max_num_seqs: 16, kv_dtype: auto, flags: {load-format:
 cpu:
   flags: {enforce-eager: true, kv-cache-memory-bytes: 128M}
 matrix:
-  - speculation: [none, ngram]
+  - layout: 1gpu
   - kv_dtype: fp8  # fails at the start: the CPU engine has no kernel for it

@@ -7,5 +7,6 @@ models:
 defaults: {context: 2048, max_num_seqs: 16, kv_dtype: auto, flags: {load-format: dummy}}
 cpu:
   flags: {enforce-eager: true, kv-cache-memory-bytes: 128M}
+  env: {PYTHONPATH: experiments/no-vision}
 matrix:
-  - layout: [1gpu, tp2]
+  - layout: tp2

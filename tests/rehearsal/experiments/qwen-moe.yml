@@ -7,6 +7,7 @@ models:
 defaults: {context: 2048, max_num_seqs: 16, kv_dtype: auto, flags: {load-format: dummy}}
 cpu:
   flags: {enforce-eager: true, kv-cache-memory-bytes: 128M}
+  env: {PYTHONPATH: experiments/no-vision}
 matrix:
-  - speculation: [none, mtp]
-headline: mini-qwen-moe/bf16/1gpu
+  - speculation: mtp
+headline: mini-qwen-moe/bf16/1gpu/mtp

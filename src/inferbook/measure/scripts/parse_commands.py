@@ -6,16 +6,20 @@ import dataclasses
 import io
 import json
 import sys
+import typing
 
 from vllm import platforms
 from vllm.config import SpeculativeConfig
+from vllm.config.cache import CacheDType
 from vllm.entrypoints.cli.serve import ServeSubcommand
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 from vllm.v1.attention.backends.registry import AttentionBackendEnum
 
 
 def check_late(arguments: argparse.Namespace) -> None:
-    """The parser takes any text for these two; vLLM would refuse them only after a download and a slow start."""
+    """The parser takes any text for these; vLLM would refuse them only after a download and a slow start."""
+    if arguments.kv_cache_dtype not in typing.get_args(CacheDType):
+        raise ValueError(f"unknown KV cache type {arguments.kv_cache_dtype}")
     backend = arguments.attention_backend
     if isinstance(backend, str) and backend not in AttentionBackendEnum.__members__:
         raise ValueError(f"unknown attention backend {backend}")

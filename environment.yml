@@ -7,7 +7,10 @@ dependencies:
   - pip
   - make
   - cuda-version=13.0  # that of the torch which vLLM pins
-  - cuda-compiler
-  - cuda-libraries-dev
+  - cuda-nvcc
+  - cuda-driver-dev
+  - cuda-nvrtc-dev
+  - libcublas-dev
+  - libcurand-dev
   - pip:
       - --editable .[gpu,dev]

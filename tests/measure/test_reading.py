@@ -35,10 +35,12 @@ def test_a_healthy_log_shows_no_fault_of_the_environment():
         ("huggingface_hub.errors.GatedRepoError: 401 Client Error", "token"),
         ("fatal error: Python.h: No such file or directory", "compiler"),
         ("FileNotFoundError: [Errno 2] No such file or directory: 'ninja'", "compiler"),
+        ("x86_64-conda-linux-gnu-ld: cannot find -lcuda: No such file or directory", "compiler"),
         ("OSError: [Errno 28] No space left on device", "disk"),
         ("ConnectError: [Errno -3] Temporary failure in name resolution", "network"),
         ("RuntimeError: The NVIDIA driver on your system is too old (found version 12040).", "driver"),
         ("ValueError: Free memory on device cuda:0 (3/95 GiB) on startup is less than desired", "busy"),
+        ("Error retrieving file list: Temporary failure in name resolution, retrying 1 of 2", None),
         ("torch.OutOfMemoryError: CUDA out of memory.", None),
         ("ValueError: There is no module or parameter named 'x'", None),
     ],
@@ -54,6 +56,11 @@ def test_the_deciding_line_is_the_cause_not_its_wrapper():
         "(APIServer pid=6) RuntimeError: Engine core initialization failed. See root cause above.\n"
     )
     assert faults.deciding_line(log) == "ValueError: No available memory"
+
+
+def test_without_an_exception_the_last_line_decides():
+    log = REAL_LOG + "(Worker pid=8) INFO 01-01 00:00:00 [pynccl.py:1] vLLM is using nccl==2.30.7\n"
+    assert faults.deciding_line(log) == "its log ends with: vLLM is using nccl==2.30.7"
 
 
 def test_a_broken_stream_is_not_a_completed_request():

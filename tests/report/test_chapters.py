@@ -63,6 +63,14 @@ def test_unlike_machines_are_not_pooled_and_edited_settings_are_not_credited(nod
     assert "Left out: 10 stored runs" in family.basis(study())
 
 
+def test_naming_another_commit_leaves_the_old_runs_out(node, study):
+    node.write()
+    node.run()
+    for commit, rows in ((node.hub.commit("org/a")[:8], 1), ("f" * 40, 0)):
+        node.write(models={"a": {"architecture": "moe", "checkpoints": {"bf16": f"org/a@{commit}"}}})
+        assert len(study().rows) == rows
+
+
 def test_the_headline_never_splices_two_configurations(study):
     text = text_of(overview.headline_table(study("experiments")))
     assert re.search(r"Qwen3.6-35B-A3B MoE [^≈]* – ≈12,000", text)  # its 55,900 prefill is another configuration's

@@ -1,4 +1,4 @@
-"""A model hub on loopback. Every repository exists, unless its name says `missing`, `gated` or `flaky`."""
+"""A model hub on loopback. Every repository exists, unless its name says `missing`, `gated`, `flaky` or `huge`."""
 
 import hashlib
 import json
@@ -44,7 +44,7 @@ class Handler(BaseHTTPRequestHandler):
             tree = [{"type": "file", "path": f, "size": len(b), "oid": _etag(name, f)} for f, b in FILES.items()]
             return self.reply(200, json.dumps(tree).encode())
         if api:
-            siblings = [{"rfilename": f, "size": len(body)} for f, body in FILES.items()]
+            siblings = [{"rfilename": f, "size": 10**15 if "huge" in name else len(body)} for f, body in FILES.items()]
             return self.reply(200, json.dumps({"id": name, "sha": commit, "siblings": siblings}).encode())
         if "gated" in name or name.startswith("meta-llama/") or ("flaky" in name and file != "config.json"):
             return self.reply(403, X_Error_Code="GatedRepo")

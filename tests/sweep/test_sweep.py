@@ -119,11 +119,12 @@ def test_one_unreachable_checkpoint_is_one_fault(node):
 
 def test_access_is_checked_before_anything_starts(node):
     node.write("a", "gated", "missing")
+    node.env["CUDA_HOME"] = str(node.root)
     plan = node.run(code=1).stderr.partition("[1/1]")[0]
     assert "1 to measure, 0 already stored, 2 skipped" in plan
     assert "org/gated is gated" in plan
     assert "org/missing was not found" in plan
-    assert all(word in plan for word in ("Time:", "Downloads:", "Disk:"))
+    assert all(word in plan for word in ("Time:", "Downloads:", "Disk:", "no nvcc"))
     assert models(node.events("start")) == ["a"]
 
 

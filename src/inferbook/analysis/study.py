@@ -1,5 +1,6 @@
 """Experiments with all the evidence on them: what a notebook draws from."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,12 +10,12 @@ from pathlib import Path
 from inferbook import project
 from inferbook.analysis import rows
 from inferbook.analysis.rows import Row
-from inferbook.spec.configuration import Configuration
+from inferbook.spec.configuration import Checkpoint, Configuration
 from inferbook.spec.experiment import Experiment
 from inferbook.spec.settings import ENGINE_VERSION
 from inferbook.store import published
 from inferbook.store.folder import Store, own_runs
-from inferbook.store.records import Identity, Run
+from inferbook.store.records import Identity, Revision, Run
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,20 @@ def load(experiments: Sequence[Experiment], root: Path, local: Store | None) -> 
 
 def _belongs(identity: Identity, e: Experiment, c: Configuration) -> bool:
     launch = c.launch(on_cpu=identity.hardware.kind == "cpu")
-    stored = {role: checkpoint.name for role, checkpoint in identity.checkpoints.items()}
+    stored = identity.checkpoints
     return (
         (identity.flags, identity.env) == (launch.flags, launch.env)
-        and stored == {role: checkpoint.name for role, checkpoint in launch.checkpoints.items()}
+        and stored.keys() == launch.checkpoints.keys()
+        and all(_same_checkpoint(stored[role], named) for role, named in launch.checkpoints.items())
         and identity.workload in e.workloads.values()
         and _same_engine(identity, e, c)
     )
+
+
+def _same_checkpoint(stored: Revision, named: Checkpoint) -> bool:
+    """A branch or tag may stand for any commit; a commit stands only for itself."""
+    commit = re.fullmatch(r"[0-9a-f]{7,40}", named.revision or "")
+    return stored.name == named.name and (stored.revision or "").startswith(commit[0] if commit else "")
 
 
 def _same_engine(identity: Identity, e: Experiment, c: Configuration) -> bool:

@@ -64,7 +64,7 @@ class Engine:
         inherited = {name: value for name, value in os.environ.items() if name not in _DROPPED}
         no_proxy = "127.0.0.1," + (os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "localhost"))
         path = os.pathsep.join([str(self.vllm.parent), *os.get_exec_path()])  # kernels compile with the engine's ninja
-        return inherited | self.settings | {"PATH": path, "no_proxy": no_proxy, "NO_PROXY": no_proxy}
+        return _conda_linker() | inherited | self.settings | {"PATH": path, "no_proxy": no_proxy, "NO_PROXY": no_proxy}
 
     def obstacle(self) -> str | None:
         """Why this engine cannot be had on this machine, if it cannot."""
@@ -102,6 +102,19 @@ class Engine:
             return None  # its internals differ; each start will then tell
         refusals: list[str | None] = json.loads(printed.splitlines()[-1])
         return refusals
+
+
+def _conda_linker() -> dict[str, str]:
+    """FlashInfer looks for the driver's stub in lib64, which conda's CUDA does not have."""
+    nvcc = shutil.which("nvcc")
+    stubs = Path(nvcc).parents[1] / "lib" / "stubs" if nvcc else None
+    return {"FLASHINFER_EXTRA_LDFLAGS": f"-L{stubs}"} if stubs and stubs.is_dir() else {}
+
+
+def has_nvcc() -> bool:
+    """Whether it is where FlashInfer, which compiles kernels at a server's first start, will look."""
+    home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
+    return Path(home or "/usr/local/cuda", "bin", "nvcc").exists() or (not home and shutil.which("nvcc") is not None)
 
 
 def resolve(choice: str, gpu: bool) -> Engine:

@@ -14,7 +14,8 @@ _ENVIRONMENT: list[tuple[FaultKind, str, str]] = [
     (
         "compiler",
         r"Could not find nvcc|nvcc: (command )?not found|nvcc fatal|Python\.h: No such file|Failed to find C compiler"
-        r"|No such file or directory: '[^']*(nvcc|ninja|gcc|g\+\+|c\+\+)'|unsupported GNU version",
+        r"|No such file or directory: '[^']*(nvcc|ninja|gcc|g\+\+|c\+\+)'|unsupported GNU version"
+        r"|cannot find -l(cuda|cublas|nvrtc)",
         "Kernels compile at the first start: install nvcc, g++ and Python's headers, or use environment.yml.",
     ),
     (
@@ -51,7 +52,9 @@ def recognise(log: str) -> EnvironmentFault | None:
     """The fault of the environment that a failed process's log shows, if it shows one."""
     messages = _messages(log)
     for kind, pattern, remedy in _ENVIRONMENT:
-        if line := next((m for m in messages if re.search(pattern, m)), None):
+        # A start without a network logs its retries as errors and carries on, so there only an exception counts.
+        lines = filter(_EXCEPTION.search, messages) if kind == "network" else messages
+        if line := next((m for m in lines if re.search(pattern, m)), None):
             return EnvironmentFault(kind, f"{line.strip()[:300].rstrip('.')}. {remedy}")
     return None
 
@@ -61,7 +64,8 @@ def deciding_line(log: str) -> str:
     messages = [m for m in _messages(log) if m.strip()]
     causes = [i for i, m in enumerate(messages) if _EXCEPTION.search(m) and not _WRAPPER.search(m)]
     if not causes:
-        return messages[-1].strip()[:500] if messages else "the log holds no error"
+        lines = [line for line in _COLOUR.sub("", log).splitlines() if line.strip() and ' HTTP/1.1"' not in line]
+        return f"its log ends with: {_PREFIX.sub('', lines[-1]).strip()[:500]}" if lines else "its log is empty"
     # A validation error only counts its problems; the first of them follows on the next lines.
     length = 3 if "validation error" in messages[causes[-1]] else 1
     shown = [m.strip() for m in messages[causes[-1] : causes[-1] + length] if "For further information" not in m]

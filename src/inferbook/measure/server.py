@@ -58,6 +58,7 @@ class Server(Process):
         self.url = f"http://127.0.0.1:{port}"
         self.model = launch.served_name
         self.command = launch.command(port=port)
+        self._survived = 0  # the log up to here cannot hold the cause of a failure
         self._http = httpx.Client(base_url=self.url, trust_env=False, timeout=10)
         super().__init__(launch.command(str(engine.vllm), port), {**engine.environ(), **env}, log)
 
@@ -73,6 +74,7 @@ class Server(Process):
             time.sleep(0.1)
         # A server can be healthy and die of its first request.
         self.require_completion()
+        self._survived = len(self.output())
 
     def require_completion(self) -> None:
         request = {"model": self.model, "prompt": "Hello", "max_tokens": 2, "ignore_eos": True}
@@ -115,5 +117,5 @@ class Server(Process):
             raise self._failure(f"hung {when}: no progress for {stalled.limit_s:g} s")
 
     def _failure(self, what: str) -> Exception:
-        log = self.output()
+        log = self.output()[self._survived :]
         return faults.recognise(log) or ServerFailed(f"The server {what}: {faults.deciding_line(log)}")

@@ -51,7 +51,7 @@ def execute(notebook: Path, parameters: Mapping[str, object], root: Path) -> Not
                 specs = KernelSpecManager(kernel_dirs=[])
                 super().__init__(**settings, kernel_spec_manager=specs, transport="ipc", ip=f"{sockets}/kernel")
 
-            async def start_kernel(self, **options: Any) -> None:
+            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
                 # Cells' output arrives as messages. What the kernel itself prints on Ctrl-C only alarms.
                 await super().start_kernel(**options, stderr=subprocess.DEVNULL)
 

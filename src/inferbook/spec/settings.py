@@ -81,6 +81,7 @@ def _attention_backend(name: str) -> str:
 
 
 Lower = Annotated[str, BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)]
+LayoutName = Annotated[str, BeforeValidator(lambda value: str(Layout.parse(value)))]
 Speculation = Annotated[Lower, BeforeValidator(lambda value: "none" if value in (None, False) else value)]
 
 
@@ -89,7 +90,7 @@ class Settings(Strict):
 
     model: Lower = ""
     weights: Lower = "bf16"
-    layout: Annotated[str, BeforeValidator(lambda value: str(Layout.parse(value)))] = "1gpu"
+    layout: LayoutName = "1gpu"
     speculation: Speculation = "none"
     kv_dtype: Annotated[str, one_of("bf16", "fp8", "fp8_e4m3", "fp8_e5m2", "fp16", "nvfp4", "auto")] = "bf16"
     attention_backend: Annotated[Lower, Field(pattern=r"^[a-z0-9_]+$"), AfterValidator(_attention_backend)] = "auto"

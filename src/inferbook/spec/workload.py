@@ -1,6 +1,8 @@
 """The load that is put on a server."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from inferbook.spec.values import Count, Tokens
 from inferbook.spec.yamlfile import Strict
@@ -15,7 +17,7 @@ class Workload(Strict):
     kind: Literal["random"] = "random"
     input_len: Tokens
     output_len: Tokens
-    requests: Count
+    requests: Annotated[Count, Field(le=1_000_000)]
     concurrency: Count
 
     @property

@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 from pydantic import Field, ValidationError
 
 from inferbook.errors import InputError, suggest
+from inferbook.spec.settings import LayoutName, Lower
 from inferbook.store.records import Record
 
 R = TypeVar("R", bound=Record)
@@ -25,10 +26,10 @@ class Figure(Record):
 
     source: str
     section: str
-    model: str | None = None
-    weights: str | None = None
-    layout: str | None = None
-    speculation: str | None = None
+    model: Lower | None = None
+    weights: Lower | None = None
+    layout: LayoutName | None = None
+    speculation: Lower | None = None
     gpus: int | None = None
     case: str | None = None  # the source's own description, where the settings do not identify the configuration
     metric: Literal["tok_s", "kv_tokens", "failed_share", "monthly_cost", "cost_per_million_tokens"]
@@ -40,15 +41,19 @@ class Figure(Record):
 
 def _read(model: type[R], path: Path) -> list[R]:
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = csv.DictReader(file)
-            return [model.model_validate({k: v for k, v in row.items() if v}) for row in rows if any(row.values())]
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        remedy = "Keep the shipped header, with commas between the columns."
-        raise InputError(f"{path}:{rows.line_num}: {error['loc'][0]}: {error['msg']}. {remedy}") from None
+        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True) or [""]
     except (OSError, UnicodeError) as error:
         raise InputError(f"{path} cannot be read: {error}. It must be CSV in UTF-8.") from None
+    rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
+    head = [name.strip().lower() for name in next(rows, [])]
+    for name in (name for name in head if name and name not in model.model_fields):
+        raise InputError(f"{path}:1: '{name:.40}' is not a column. {suggest(name, model.model_fields)}")
+    cells = ({name: text.strip() for name, text in zip(head, row, strict=False) if text.strip()} for row in rows)
+    try:
+        return [model.model_validate(row) for row in cells if row]
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        raise InputError(f"{path}:{rows.line_num}: {error['loc'][0]}: {error['msg']}") from None
 
 
 def load(folder: Path) -> tuple[dict[str, Source], list[Figure]]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from inferbook.errors import EnvironmentFault, InputError
 from inferbook.measure.checkpoints import RESERVE_BYTES, free_bytes
+from inferbook.measure.engine import has_nvcc
 from inferbook.sweep.plan import Step, pending
 from inferbook.sweep.progress import duration, estimate_s, say
 from inferbook.sweep.runner import Sweep
@@ -55,6 +56,8 @@ def describe(sweep: Sweep, steps: Sequence[Step], downloads: dict[str, int]) -> 
         lines.append(f"    Too little for all. {'Its own downloads will be evicted.' if sweep.evict else remedy}")
     new = {engine.id for step in todo for engine in (step.engine, step.client) if not engine.installed}
     lines += sorted(f"  Engine: vLLM {engine.version} ({engine.build} build) will be installed" for engine in new)
+    if machine.gpus and not has_nvcc():
+        lines.append("  Warning: there is no nvcc, which many kernels need. Install CUDA, or use environment.yml.")
     return "\n".join(lines)
 
 

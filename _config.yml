@@ -31,7 +31,6 @@ sphinx:
       use_fullscreen_button: false
       home_page_in_toc: true
       footer_content_items: []
-      secondary_sidebar_items: []  # the tables need the width
     # Otherwise the text between two prices becomes a formula.
     myst_dmath_allow_digits: false
     myst_dmath_allow_space: false

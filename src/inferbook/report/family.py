@@ -82,7 +82,7 @@ def speeds(study: Study) -> Html:
             legend += " ±: half the range of the repeats on one server start, around their median."
         parts += [m.table(head, m.by_model(lines), range(3, len(head))), m.paragraph("{}", m.small(legend))]
     else:
-        parts.append(m.paragraph("The articles give no speed for these workloads, and none has been measured."))
+        parts.append(m.paragraph("No speed is on record for these workloads, published or measured."))
     others = [
         (row.title, [m.configuration(row), m.evidence(row, study), name, m.figure(value)])
         for row in study.rows
@@ -110,7 +110,7 @@ def capacity(study: Study) -> Html:
         if row.kv_tokens
     ]
     if not lines:
-        return m.paragraph("No cache size is published or measured for these models.")
+        return m.paragraph("No cache size is on record for these models, published or measured.")
     return m.table(["Configuration", "Evidence", "KV cache (tokens)", "At a context of"], m.by_model(lines), [2, 3])
 
 

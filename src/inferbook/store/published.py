@@ -52,8 +52,8 @@ def _read(model: type[R], path: Path) -> list[R]:
     try:
         return [model.model_validate(row) for row in cells if row]
     except ValidationError as invalid:
-        error = invalid.errors()[0]
-        raise InputError(f"{path}:{rows.line_num}: {error['loc'][0]}: {error['msg']}") from None
+        first = invalid.errors()[0]
+        raise InputError(f"{path}:{rows.line_num}: {first['loc'][0]}: {first['msg']}") from None
 
 
 def load(folder: Path) -> tuple[dict[str, Source], list[Figure]]:

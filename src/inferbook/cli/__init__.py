@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from inferbook.cli import book, results, run
+from inferbook.cli import book, results, run, sizing
 from inferbook.errors import InferbookError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (book.init, book.book, run.run, results.runs, results.publish):
+for command in (book.init, book.book, run.run, results.runs, results.publish, *sizing.COMMANDS):
     app.command()(command)
 
 

@@ -1,0 +1,50 @@
+"""Cards, as their data sheets describe them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from inferbook.errors import InputError
+from inferbook.sizing import catalogue
+
+
+@dataclass(frozen=True, kw_only=True)
+class Card:
+    """None stands for a figure that no source gave."""
+
+    id: str
+    title: str
+    source: str
+    memory_mib: int  # as nvidia-smi reports it
+    bandwidth_gb_s: float
+    power_w: float
+    bf16_tflops: float | None = None  # dense, accumulating in FP32
+    pcie_generation: int | None = None
+    pcie_width: int | None = None
+    nvlink_gb_s: float | None = None  # in one direction
+    mig_slices: Sequence[int] = ()  # the numbers of equal instances that the card can be cut into
+    aliases: Sequence[str] = ()
+    nvml_names: Sequence[str] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.id, self.title, *self.aliases, *self.nvml_names
+
+    @property
+    def memory_gib(self) -> float:
+        return self.memory_mib / 1024
+
+
+def known() -> dict[str, Card]:
+    return catalogue.entries("cards", Card)
+
+
+def find(name: str) -> Card:
+    cards = known()
+    if card := catalogue.match(name, cards):
+        return card
+    raise InputError(f"The card '{name}' is not in the catalogue. {catalogue.remedy(name, cards)}")
+
+
+def by_nvml_name(name: str) -> Card | None:
+    """Only a whole name counts: an H200 NVL is not an H200."""
+    return next((card for card in reversed(known().values()) if name.strip() in card.nvml_names), None)

@@ -14,9 +14,9 @@ endif
 
 on = $(if $(filter-out 0,$(1)),$(2))
 BOOK_FLAGS = $(call on,$(FRESH),--fresh) $(call on,$(RETRY),--retry-failed) $(call on,$(EVICT),--evict) \
-	$(call on,$(YES),--yes) $(foreach pattern,$(ONLY),--only '$(pattern)')
+	$(call on,$(CAPS),--set-power-caps) $(call on,$(YES),--yes) $(foreach pattern,$(ONLY),--only '$(pattern)')
 
-.PHONY: book html test rehearsal lint notebooks pins
+.PHONY: book html test rehearsal bench lint notebooks pins
 
 book: $(READY)
 	$(BIN)/inferbook book $(strip $(BOOK_FLAGS))
@@ -29,6 +29,10 @@ test: $(READY)
 
 rehearsal: $(READY)
 	$(BIN)/pytest -m rehearsal tests/rehearsal --numprocesses 2 --dist loadfile
+
+# ONLY=sweep, report or commands runs one of them.
+bench: $(READY)
+	set -e; for name in $(or $(ONLY),commands report sweep); do $(BIN)/python benchmarks/$$name.py; done
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import os
+import secrets
 
 import pytest
 import standins
@@ -6,6 +7,7 @@ from hypothesis import settings
 from standins.hub import Hub
 from support import Node
 
+from inferbook import sweep
 from inferbook.measure.engine import DEFAULT_VERSION
 
 settings.register_profile("quick", derandomize=True, max_examples=50, deadline=None, database=None)
@@ -15,7 +17,7 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session")
 def tools(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tools")
-    standins.build_nvml(folder)
+    standins.build_libraries(folder)
     standins.build_wheels(folder, DEFAULT_VERSION)
     (folder / "index").mkdir()
     return folder
@@ -25,10 +27,16 @@ def tools(tmp_path_factory):
 def node(tmp_path, tools):
     """A new project on a machine with two stand-in cards, where all that inferbook reaches is ours."""
     hub = Hub()
-    mine = ("HF_", "INFERBOOK_", "CUDA_", "PIP_", "UV_", "VLLM_", "MAKE")
+    for name in ("state", "t"):
+        (tmp_path / name).mkdir()
+    mine = ("HF_", "INFERBOOK_", "CUDA_", "PIP_", "UV_", "VLLM_", "NCCL_", "MAKE")
     env = {name: value for name, value in os.environ.items() if not name.startswith(mine)} | {
         "LD_LIBRARY_PATH": str(tools),
         "STANDIN_GPUS": "BB",
+        "STANDIN_STATE": str(tmp_path / "state"),
+        "TMPDIR": str(tmp_path / "t"),
+        "STANDIN_SERIAL": secrets.token_hex(4),
+        "INFERBOOK_LOCK_DIR": str(tmp_path / "locks"),
         "STANDIN_JOURNAL": str(tmp_path / "journal"),
         "INFERBOOK_CACHE": str(tools / "cache"),
         "PIP_FIND_LINKS": str(tools),
@@ -39,6 +47,15 @@ def node(tmp_path, tools):
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "no_proxy": "127.0.0.1",
     }
-    yield Node(tmp_path / "a project", env, hub)
+    node = Node(tmp_path / "a project", env, hub)
+    yield node
+    for process in node.spawned:  # after a test that failed midway
+        process.kill()
     hub.shutdown()
     hub.server_close()
+
+
+@pytest.fixture
+def study(node, monkeypatch):
+    monkeypatch.chdir(node.root)
+    return lambda file="experiments/x.yml": sweep.study(file, "results/local")

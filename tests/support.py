@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -12,11 +13,15 @@ import psutil
 import yaml
 
 from inferbook import project
+from inferbook.analysis import verdict
 from inferbook.spec.workload import Workload
+from inferbook.store.folder import Store
 from inferbook.store.records import EngineId, Hardware, Identity, Revision, Run, Summary
 
 ROOT = Path(__file__).parents[1]
 INFERBOOK = [sys.executable, "-m", "inferbook.cli"]
+ENV = shutil.which("env")
+ONE = {"concurrent-decode": {"input_len": 8, "output_len": 10, "requests": 8, "concurrency": 8}}
 
 
 def experiment_text(names=("a",), **keys):
@@ -43,7 +48,7 @@ def identity(**changes):
 def run_of(completed=4, truncated=0, error=None, **changes):
     counts = {"completed": completed, "truncated": truncated, "errored": 4 - completed - truncated}
     tokens = {"input_tokens": 16 * completed, "output_tokens": 10 * completed}
-    summary = Summary(duration_s=2, median_ttft_ms=None, median_tpot_ms=None, **counts, **tokens)
+    summary = Summary(duration_s=2, **counts, **tokens)
     names = {"start": "s", "experiment": "e", "configuration": "c", "workload": "w", "repeat": 0}
     return Run(key=identity(**changes).key, identity=identity(**changes), summary=summary, error=error, **names)
 
@@ -67,7 +72,18 @@ def wait_for(condition):
 class Node:
     def __init__(self, root, env, hub):
         self.root, self.env, self.hub = root, env, hub
+        self.spawned = []
         project.init(root)
+
+    def set(self, **state):
+        """Tell the stand-in NVML what its cards do; nvml.c lists the names. None removes one."""
+        for name, value in state.items():
+            path = Path(self.env["STANDIN_STATE"], name)
+            path.unlink() if value is None else path.write_text(str(value))
+
+    def caps_w(self):
+        files = [Path(self.env["STANDIN_STATE"], f"limit_mw{i}") for i in range(len(self.env["STANDIN_GPUS"]))]
+        return [int(file.read_text()) / 1000 if file.exists() else 600 for file in files]
 
     def write(self, *names, file="experiments/x.yml", **keys):
         (self.root / file).write_text(experiment_text(names or ("a",), **keys))
@@ -83,12 +99,15 @@ class Node:
     def fault(self, **faults):
         self.env["STANDIN_FAULTS"] = json.dumps({f"org/{name} ": fault for name, fault in faults.items()})
 
-    def spawn(self, *arguments, stdin=subprocess.DEVNULL):
-        pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen([*INFERBOOK, *arguments], cwd=self.root, env=self.env, **pipes)
+    def spawn(self, *arguments, before=(), **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+        command = ["env", "--default-signal", *before, *INFERBOOK, *arguments]
+        self.spawned.append(subprocess.Popen(command, executable=ENV, cwd=self.root, env=self.env, **pipes | options))
+        return self.spawned[-1]
 
-    def cli(self, *arguments, code=0, stdin=subprocess.DEVNULL):
-        process = self.spawn(*arguments, stdin=stdin)
+    def cli(self, *arguments, code=0, **options):
+        process = self.spawn(*arguments, **options)
         done = subprocess.CompletedProcess(arguments, 0, *process.communicate(timeout=900))
         assert process.returncode == code, done.stderr
         assert "Traceback" not in done.stderr
@@ -98,7 +117,8 @@ class Node:
         return self.cli("run", "experiments/x.yml", *arguments, **options)
 
     def runs(self):
-        return json.loads(self.cli("runs", "--results", "results/local", "--json").stdout)
+        store = Store(self.root / "results/local")
+        return [verdict.describe(run) | {"path": str(store.run_folder(run))} for run in store.runs()]
 
     def events(self, kind):
         journal = Path(self.env["STANDIN_JOURNAL"])

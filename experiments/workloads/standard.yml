@@ -5,3 +5,5 @@ long-prefill:      {input_len: 32000, output_len: 1,    requests: 16,   concurre
 single-decode:     {input_len: 128,   output_len: 1024, requests: 4,    concurrency: 1}
 concurrent-decode: {input_len: 200,   output_len: 1000, requests: 1000, concurrency: 1000}
 mixed:             {input_len: 2048,  output_len: 256,  requests: 256,  concurrency: 64}
+# Drafts are accepted at another rate on random tokens, so speculation and its baseline also answer text.
+text-decode:       {kind: text,       output_len: 256,  requests: 12,   concurrency: 1, for_speculation: true}

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Literal
 
-FaultKind = Literal["token", "network", "disk", "compiler", "driver", "engine", "checkpoint", "busy"]
+FaultKind = Literal[
+    "token", "network", "disk", "compiler", "driver", "engine", "checkpoint", "busy", "power cap", "limit"
+]
 
 
 class InferbookError(Exception):

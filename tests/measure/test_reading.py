@@ -58,6 +58,16 @@ def test_the_deciding_line_is_the_cause_not_its_wrapper():
     assert faults.deciding_line(log) == "ValueError: No available memory"
 
 
+def test_a_known_cause_outranks_what_broke_after_it_and_the_source_line_that_raised_it():
+    lines = [
+        '    raise ValueError("No available memory for the cache blocks. "',
+        "torch.OutOfMemoryError: x",
+        "KeyError: 1",
+    ]
+    log = "".join(f"(Worker pid=7) ERROR 01-01 00:00:00 [core.py:1] {line}\n" for line in lines)
+    assert faults.deciding_line(REAL_LOG + log) == "torch.OutOfMemoryError: x"
+
+
 def test_without_an_exception_the_last_line_decides():
     log = REAL_LOG + "(Worker pid=8) INFO 01-01 00:00:00 [pynccl.py:1] vLLM is using nccl==2.30.7\n"
     assert faults.deciding_line(log) == "its log ends with: vLLM is using nccl==2.30.7"
@@ -79,7 +89,7 @@ def test_a_broken_stream_is_not_a_completed_request():
     ]
     s = requests.summarise(table, WORKLOAD, 2)
     assert (s.completed, s.truncated, s.errored, s.output_tokens) == (1, 1, 2, 3)
-    assert (s.median_ttft_ms, s.median_tpot_ms) == (100, 30)
+    assert (s.ttft_ms.p50, s.tpot_ms.p50, s.steady_tok_s) == (None, None, None)
 
 
 def test_seeds_differ_by_workload_repeat_and_warm_up():

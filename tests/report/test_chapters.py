@@ -7,28 +7,24 @@ from support import ROOT, text_of
 
 from inferbook import sweep
 from inferbook.errors import InputError
-from inferbook.report import costs, family, machine, markup, overview
+from inferbook.report import costs, family, machine, markup, overview, trouble
 from inferbook.report.mathml import render
 from inferbook.spec.prices import Prices
-
-
-@pytest.fixture
-def study(node, monkeypatch):
-    monkeypatch.chdir(node.root)
-    return lambda file="experiments/x.yml": sweep.study(file, "results/local")
 
 
 def test_measured_figures_stand_beside_published_ones(node, study):
     node.cli("run", "experiments/qwen-moe.yml", "--only", "qwen3.6-35b-a3b/bf16/tp2")
     text = text_of(family.speeds(study("experiments/qwen-moe.yml")))
-    assert re.search(r"1 BF16 TP2 measured( [\d,.]+ ±\d%){5} 2 BF16 TP2 published two-card article – – 181 6,820", text)
+    assert re.search(
+        r"1 BF16 TP2 measured( [\d,.]+ ±[\d.]+%){6} 2 BF16 TP2 published two-card article – – 181 6,820", text
+    )
 
 
 def test_failures_and_skips_are_shown_and_never_win(node, study):
     node.write("a", "b", "c", matrix=[{"model": list("abc")}, {"model": "a", "layout": "tp4"}])
     node.fault(a="oom", b="drops", c="dies-midway")
     node.run(code=1)
-    failures = family.failures(study())
+    failures = trouble.failures(study())
     assert "did not start" in failures
     assert "25% of concurrent-decode" in failures
     assert "&lt;b&gt;" in failures
@@ -52,7 +48,7 @@ def test_a_retry_supersedes_its_failure(node, study):
 def test_unlike_machines_are_not_pooled_and_edited_settings_are_not_credited(node, study):
     node.write(matrix=[{"layout": "dp2"}])
     node.run()
-    node.env["STANDIN_CAP_W"] = "450"
+    node.set(limit_mw=450_000)
     node.run()
     assert [(re.findall(r"\d+ W", r.origin), r.kv_tokens.value) for r in study().rows] == [
         (["600 W"], 2 * 1234567),

@@ -1,14 +1,15 @@
 """The shipped matrix against the articles."""
 
+import itertools
 import re
 
 import pytest
 from support import ROOT
 
-from inferbook.spec.experiment import load_all
+from inferbook.spec.experiment import load, load_all
 from inferbook.store import published
 
-FAMILIES = [e for e in load_all(ROOT / "experiments") if not e.smoke]
+FAMILIES = [e for e in load_all(ROOT / "experiments") if e.name not in ("smoke", "power")]
 CONFIGURATIONS = [c for e in FAMILIES for c in e.configurations]
 SOURCES, FIGURES = published.load(ROOT / "results/published")
 
@@ -29,7 +30,7 @@ def test_every_configuration_of_the_two_card_article_is_in_the_matrix_and_marked
 
 
 def test_marks_and_figures_refer_to_what_exists():
-    assert {source for c in CONFIGURATIONS for source in c.named_by} == set(SOURCES)
+    assert {source for c in CONFIGURATIONS for source in c.named_by} == set(SOURCES) - {"power-sweep"}
     assert {f.model for f in FIGURES if f.model} <= {c.settings.model for c in CONFIGURATIONS}
 
 
@@ -38,10 +39,17 @@ def test_every_model_has_one_headline_configuration_that_fits_two_cards():
     assert sorted(headlines) == sorted({c.settings.model for c in CONFIGURATIONS})
 
 
+def test_the_power_sweep_covers_its_range_and_shares_no_run_with_a_family():
+    capped = load(ROOT / "experiments/power.yml").configurations
+    cells = {(c.model.architecture, c.settings.speculation, c.settings.power_cap_w) for c in capped}
+    assert cells == set(itertools.product(("dense", "moe"), ("none", "mtp"), range(300, 601, 50)))
+    assert [c.name for c in CONFIGURATIONS if any(c.launch() == other.launch() for other in capped[::7])] == []
+
+
 def test_the_workloads_keep_what_the_article_states():
     for e in FAMILIES:
         concurrent = e.workloads["concurrent-decode"]
-        assert (len(e.workloads), e.workloads["prefill"].input_len) == (5, 4096)
+        assert (len(e.workloads.keys() - e.for_speculation), e.workloads["prefill"].input_len) == (5, 4096)
         assert (concurrent.concurrency, concurrent.requests * (concurrent.input_len + concurrent.output_len)) == (
             *(1000, 1_200_000),
         )
@@ -53,7 +61,8 @@ def test_every_published_figure_stands_in_its_article():
         pytest.skip("the articles are not beside this checkout")
     for f in FIGURES:
         text = (folder / f"{f.source.replace('4090s', 'one-card-vs-two-4090s')}.txt").read_text().replace("\xa0", " ")
-        value = f.value * 100 if f.metric == "failed_share" else f.value
+        value = f.value * 100 if f.metric.endswith("_share") else f.value
+        value = 100 - value if "MLPerf" in (f.workload or "") else value  # it gives the share that was kept
         forms = [f"{value:,.10g}", f"{value / 1e3:g}k", *(f"{value / 1e6:.{d}f} {u}" for d in (1, 2) for u in "Mm")]
         assert SOURCES[f.source].title in text
         assert f.section in text

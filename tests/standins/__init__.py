@@ -7,10 +7,9 @@ from pathlib import Path
 HERE = Path(__file__).parent
 
 
-def build_nvml(folder):
-    subprocess.run(
-        ["g++", "-x", "c", "-shared", "-fPIC", HERE / "nvml.c", "-o", folder / "libnvidia-ml.so.1"], check=True
-    )
+def build_libraries(folder):
+    for source, library in (("nvml.c", "libnvidia-ml.so.1"), ("full-disk.c", "full-disk.so")):
+        subprocess.run(["g++", "-x", "c", "-shared", "-fPIC", HERE / source, "-o", folder / library], check=True)
 
 
 def build_wheels(folder, version):

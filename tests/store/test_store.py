@@ -1,3 +1,4 @@
+import hashlib
 import json
 import socket
 
@@ -6,7 +7,7 @@ from support import ROOT, identity, run_of
 
 from inferbook.analysis import verdict
 from inferbook.errors import InputError
-from inferbook.spec.workload import Workload
+from inferbook.spec.workload import PROMPTS, Workload
 from inferbook.store import files, published
 from inferbook.store.folder import Store
 from inferbook.store.records import EngineId, Hardware, Revision
@@ -25,6 +26,7 @@ def test_the_key_is_pinned():
         {"checkpoints": {"model": Revision(name="org/a", revision="b" * 40)}},
         {"flags": {"max-model-len": 4096}},
         {"env": {"A": "1"}},
+        {"shell": {"A": "1"}},
         {"workload": Workload(input_len=16, output_len=10, requests=4, concurrency=3)},
         {"engine": EngineId(version="0.34.0", build="official")},
         {"client": EngineId(version="0.34.0", build="official")},
@@ -34,6 +36,11 @@ def test_the_key_is_pinned():
 )
 def test_all_that_affects_a_run_changes_its_key(change):
     assert identity(**change).key != identity().key
+
+
+def test_the_text_prompts_never_change():
+    """They are not in the key. Other prompts need another kind of workload."""
+    assert hashlib.sha256(PROMPTS.read_bytes()).hexdigest().startswith("aef8d9cbf778de3e")
 
 
 def test_the_order_of_flags_does_not():
@@ -48,8 +55,8 @@ def test_a_real_run_of_format_1_opens_whole():
     assert (verdict.status(run), store.start(run.start).capacity.tokens) == ("ok", 5760)
     client = json.loads((store.run_folder(run) / "details.json").read_text())["client"]
     assert verdict.output_tok_s(run) == pytest.approx(client["output_throughput"])
-    assert run.summary.median_ttft_ms == pytest.approx(client["median_ttft_ms"], abs=0.01)
-    assert run.summary.median_tpot_ms == pytest.approx(client["median_tpot_ms"], abs=0.01)
+    assert run.summary.ttft_ms.p50 == pytest.approx(client["median_ttft_ms"], abs=0.01)
+    assert run.summary.tpot_ms.p50 == pytest.approx(client["median_tpot_ms"], abs=0.01)
 
 
 def test_a_write_that_fails_leaves_no_run(tmp_path, monkeypatch):
@@ -86,6 +93,12 @@ def test_an_unreadable_run_is_named(tmp_path, text, message):
         ("on gpu-7.lab.example, gpu-7 and gpu-70", "on <host>, <host> and gpu-70"),
         ("tcp://10.1.2.3:80 and 127.0.0.1:80", "tcp://<address>:80 and 127.0.0.1:80"),
         ("https://ann:pw@proxy.example", "https://<secret>@proxy.example"),
+        ("{'api_key': ['sk-1234'], 'hf_token': None}", "{'api_key': ['<secret>'], 'hf_token': None}"),
+        (
+            "--api-key sk-1234 Bearer abcd x?a=1&Signature=abcd",
+            "--api-key <secret> Bearer <secret> x?a=1&Signature=<secret>",
+        ),
+        ("accept its licence and set HF_TOKEN first", "accept its licence and set HF_TOKEN first"),
         ("POST /v1/completions org/data/x v0.33.0 580.126.20", "POST /v1/completions org/data/x v0.33.0 580.126.20"),
     ],
 )

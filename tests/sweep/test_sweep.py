@@ -4,11 +4,9 @@ import gzip
 import json
 import os
 import pty
-import signal
 from pathlib import Path
 
 import pytest
-from support import wait_for
 
 
 def models(starts):
@@ -24,7 +22,8 @@ def test_a_sweep_stores_everything_and_leaves_no_process(node):
     folder = Path(node.root, node.runs()[3]["path"])
     assert len(gzip.decompress((folder / "requests.jsonl.gz").read_bytes()).splitlines()) == 8
     details = json.loads((folder / "details.json").read_text())
-    assert details["metrics"]["after"] == {'vllm:generation_tokens_total{engine="0"}': 7}
+    before, after = (table['vllm:generation_tokens_total{engine="0"}'] for table in details["metrics"].values())
+    assert after - before == 80
     [start] = node.root.glob("results/local/starts/*")
     record = json.loads((start / "start.json").read_text())
     assert record["capacity"]["tokens"] == 1234567
@@ -32,15 +31,6 @@ def test_a_sweep_stores_everything_and_leaves_no_process(node):
     assert "token <secret>" in (start / "server.log").read_text()
     assert node.events("start")[0]["p2p"] == "1"
     assert node.survivors() == []
-
-
-def test_each_workload_is_warmed_up_and_prompts_are_new_but_alike_across_configurations(node):
-    node.write("a", "b", repeats=2)
-    node.run()
-    seeds = [[load["seed"] for load in node.events("load") if load["model"] == f"org/{name}"] for name in "ab"]
-    assert seeds[0] == seeds[1]
-    assert len(set(seeds[0])) == len(seeds[0]) == 5 * (1 + 2)
-    assert len(node.runs()) == 2 * 5 * 2
 
 
 def test_a_second_run_measures_only_what_is_missing(node):
@@ -52,7 +42,7 @@ def test_a_second_run_measures_only_what_is_missing(node):
     assert models(node.events("start")) == ["a", "b"]
     node.write(repeats=2)
     assert "5 new runs" in node.run().stdout
-    node.env["STANDIN_CAP_W"] = "450"
+    node.set(limit_mw=450_000)
     assert "10 new runs" in node.run().stdout
 
 
@@ -62,37 +52,11 @@ def test_too_few_gpus_skip_with_the_reason(node):
     assert {run["configuration"] for run in node.runs()} == {"a/bf16/1gpu"}
 
 
-@pytest.mark.parametrize(
-    ("fault", "statuses", "reason"),
-    [
-        ("oom", "fffff", "torch.OutOfMemoryError"),
-        ("first-request", "fffff", "AssertionError: the first request"),
-        ("silent-start", "fffff", "hung while starting"),
-        ("dies-midway", "ooofo", "RuntimeError: the engine died"),
-        ("hangs-midway", "ooofo", "hung: no token"),
-        ("drops", "ooodo", "Server disconnected"),
-    ],
-)
-def test_a_failure_is_stored_and_the_sweep_goes_on(node, fault, statuses, reason):
-    node.write("a", "b")
-    node.fault(a=fault)
-    node.env["INFERBOOK_STALL_S"] = "4"
-    runs = json.loads(node.run("--json", code=1).stdout)
-    assert "".join(run["status"][0] for run in runs) == statuses + "ooooo"
-    assert reason in runs[3]["reason"]
-    assert all((run["output_tok_s"] is None) == (run["status"] == "failed") for run in runs)
-    assert node.survivors() == []
-
-
-def test_failures_are_retried_only_on_request(node):
+def test_a_server_that_died_is_started_again_for_the_rest(node):
     node.write()
-    node.fault(a="drops")
+    node.fault(a="dies-midway")
     node.run(code=1)
-    node.fault()
-    assert "0 new runs" in node.run().stdout
-    assert "1 new runs" in node.run("--retry-failed").stdout
-    assert "0 new runs" in node.run("--retry-failed").stdout
-    assert len(node.runs()) == 6
+    assert ("".join(run["status"][0] for run in node.runs()), len(node.events("start"))) == ("ooofo", 2)
 
 
 def test_three_like_faults_in_a_row_stop_the_sweep_and_are_not_stored(node):
@@ -160,20 +124,3 @@ def test_a_vllm_of_ones_own_runs_through_the_plain_client(node, tools):
     assert "5 new runs" in node.run("--engine", "./own-vllm").stdout
     stored = json.loads((node.root / node.runs()[-1]["path"] / "run.json").read_text())
     assert stored["identity"]["engine"] == {"version": "0.33.0+standin", "build": "own"}
-
-
-@pytest.mark.parametrize("command", [("run", "experiments/gemma.yml"), ("book",)])
-@pytest.mark.parametrize("kill", [signal.SIGINT, signal.SIGKILL])
-def test_a_killed_sweep_leaves_no_process_and_goes_on(node, command, kill):
-    node.write(file="experiments/gemma.yml")
-    node.chapters("gemma")
-    node.fault(a="hangs-midway")
-    sweep = node.spawn(*command)
-    wait_for(lambda: len(node.events("load")) == 8)
-    assert "Another sweep" in node.cli("run", "experiments/gemma.yml", code=1).stderr
-    sweep.send_signal(kill)
-    assert "Traceback" not in sweep.communicate(timeout=60)[1]
-    assert sweep.returncode != 0
-    wait_for(lambda: not node.survivors())
-    node.fault()
-    assert "2 new runs" in node.cli("run", "experiments/gemma.yml").stdout

@@ -1,15 +1,17 @@
 """A row: all that one kind of evidence says about one configuration on one machine. Rows are never pooled."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import median
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Literal
 
-from inferbook.analysis import verdict
+from inferbook.analysis import intervals, verdict
+from inferbook.analysis.doubts import Doubt, doubts
 from inferbook.spec.configuration import Configuration
 from inferbook.spec.layout import Layout
 from inferbook.spec.settings import Model
+from inferbook.store.causes import Cause
 from inferbook.store.published import Figure, Source
 from inferbook.store.records import Identity, Run, Start
 
@@ -18,11 +20,31 @@ _BUILDS = {"official": "", "cpu": " CPU build", "own": " own build"}
 
 @dataclass(frozen=True)
 class Value:
-    """A figure: a source's, or the median of our repeats."""
+    """A figure: a source's, or the mean of our repeats."""
 
     value: float
     qualifier: str | None = None
     repeats: Sequence[float] = ()
+    across_restarts: bool = False
+    doubts: Sequence[Doubt] = ()
+
+    @property
+    def margin(self) -> float | None:
+        return intervals.margin(self.repeats)
+
+
+def mean(runs: Iterable[Run], figure: Callable[[Run], float | None], energy: bool = False) -> Value | None:
+    """A figure over the repeats that have it, with the doubts that bear on it."""
+    values = [(run, value) for run in runs if (value := figure(run))]
+    if not values:
+        return None
+    counted, repeats = [run for run, _ in values], [value for _, value in values]
+    bearing = [doubt for doubt in distinct_doubts(counted) if energy or doubt.effect != "blurs energy"]
+    return Value(fmean(repeats), None, repeats, verdict.across_restarts(counted), bearing)
+
+
+def distinct_doubts(runs: Iterable[Run]) -> list[Doubt]:
+    return list({doubt.name: doubt for run in runs for doubt in doubts(run)}.values())
 
 
 @dataclass(frozen=True)
@@ -30,6 +52,7 @@ class Failure:
     workload: str | None  # None: the server did not start
     share: Value
     reason: str
+    cause: Cause | None = None  # None for a source's
 
 
 @dataclass(frozen=True)
@@ -48,9 +71,27 @@ class Row:
     kv_tokens: Value | None
     failures: Sequence[Failure]
     configuration: Configuration | None = None
-    runs: Sequence[Run] = ()
+    by_workload: Mapping[str, Sequence[Run]] = field(default_factory=dict)
     start: Start | None = None
     here: bool = False
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for runs in self.by_workload.values() for run in runs]
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        """Those that bear on any of its speeds."""
+        return list({doubt.name: doubt for value in self.tok_s.values() for doubt in value.doubts}.values())
+
+    @property
+    def may_win(self) -> bool:
+        return not self.failures and all(doubt.effect != "may inflate speed" for doubt in self.doubts)
+
+    @property
+    def cap_w(self) -> int | None:
+        """The cap that inferbook set for it, if it set one."""
+        return self.configuration.settings.power_cap_w if self.configuration else None
 
     @property
     def label(self) -> str:
@@ -80,7 +121,6 @@ def origin(identity: Identity, here: bool) -> str:
 def measured(c: Configuration, runs: Mapping[str, Sequence[Run]], start: Start, here: bool) -> Row:
     """The row of a configuration's current runs, given by workload, and the latest start that served them."""
     identity = next(iter(runs.values()))[0].identity
-    speeds = {name: [speed for run in some if (speed := verdict.tok_s(run))] for name, some in runs.items()}
     failures = [failure for name, some in runs.items() if (failure := _failure(name, some))]
     s, tokens = c.settings, start.capacity.tokens
     return Row(
@@ -94,20 +134,20 @@ def measured(c: Configuration, runs: Mapping[str, Sequence[Run]], start: Start, 
         speculation=s.speculation,
         detail=", ".join(c.changes) or None,
         gpus=identity.hardware.count if identity.hardware.kind == "gpu" else 0,
-        tok_s={name: Value(median(values), repeats=values) for name, values in speeds.items() if values},
+        tok_s={name: value for name, some in runs.items() if (value := mean(some, verdict.tok_s))},
         kv_tokens=Value(tokens * c.layout.dp) if tokens else None,
-        failures=[Failure(None, Value(1), start.error)] if start.error else failures,
+        failures=[replace(failures[-1], workload=None)] if start.error else failures,
         configuration=c,
-        runs=[run for some in runs.values() for run in some],
+        by_workload=runs,
         start=start,
         here=here,
     )
 
 
 def _failure(workload: str, runs: Sequence[Run]) -> Failure | None:
-    reason = next(filter(None, map(verdict.reason, runs)), None)
+    worst = max(runs, key=verdict.failed)
     share = sum(map(verdict.failed, runs)) / sum(run.identity.workload.requests for run in runs)
-    return Failure(workload, Value(share), reason) if reason else None
+    return Failure(workload, Value(share), reason, verdict.cause(worst)) if (reason := verdict.reason(worst)) else None
 
 
 def published(figures: Iterable[Figure], sources: Mapping[str, Source], models: Mapping[str, Model]) -> list[Row]:

@@ -29,9 +29,17 @@ class Study:
 
     @cached_property
     def family_rows(self) -> list[Row]:
-        """The rows of all experiments but the smoke test, whose loads are too small to compare."""
-        models = {c.settings.model for e in self.experiments if not e.smoke for c in e.configurations}
-        return [row for row in self.rows if row.model in models]
+        """The rows that compare models: not the smoke test's, whose loads are too small, nor a power sweep's."""
+        models = {c.settings.model for c in self.family_configurations}
+        return [row for row in self.rows if row.model in models and not row.cap_w]
+
+    @cached_property
+    def family_configurations(self) -> list[Configuration]:
+        return [c for e in self.experiments if not e.smoke for c in e.configurations if not c.settings.power_cap_w]
+
+    @cached_property
+    def machines(self) -> set[str]:
+        return {row.origin for row in self.family_rows if row.evidence == "measured"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,10 @@ def load(experiments: Sequence[Experiment], root: Path, local: Store | None) -> 
     measured, matched = list[Row](), set[str]()
     for e in experiments:
         for c in e.configurations:
-            mine = [one for one in by_checkpoint[c.checkpoints["model"].name] if _belongs(one.run.identity, e, c)]
+            candidates = by_checkpoint[c.checkpoints["model"].name]
+            identities = {one.run.key: one.run.identity for one in candidates}
+            keys = {key for key, identity in identities.items() if _belongs(identity, e, c)}
+            mine = [one for one in candidates if one.run.key in keys]
             matched |= {one.run.id for one in mine}
             measured += _rows(e, c, mine)
     names = {e.name for e in experiments}
@@ -70,6 +81,7 @@ def _belongs(identity: Identity, e: Experiment, c: Configuration) -> bool:
         and stored.keys() == launch.checkpoints.keys()
         and all(_same_checkpoint(stored[role], named) for role, named in launch.checkpoints.items())
         and identity.workload in e.workloads.values()
+        and c.settings.power_cap_w in (None, identity.hardware.power_cap_w)
         and _same_engine(identity, e, c)
     )
 
@@ -120,8 +132,8 @@ def _in_order(unordered: Iterable[Row], experiments: Sequence[Experiment]) -> li
 
 
 def best(candidates: Iterable[Row], score: Callable[[Row], float | None], per: Callable[[Row], object]) -> list[Row]:
-    """The highest-scoring row of each group, best first. A configuration with failures never wins."""
-    scored = [(value, row) for row in candidates if not row.failures and (value := score(row)) is not None]
+    """The highest-scoring row of each group, best first. A failure or an inflated speed never wins."""
+    scored = [(value, row) for row in candidates if row.may_win and (value := score(row)) is not None]
     winners: dict[object, Row] = {}
     for _, row in sorted(scored, key=lambda pair: -pair[0]):
         winners.setdefault(per(row), row)

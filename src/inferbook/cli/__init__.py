@@ -2,10 +2,11 @@
 
 import signal
 import sys
+from collections.abc import Callable
 
 import typer
 
-from inferbook.cli import book, results, run, sizing
+from inferbook.cli import book, compare, doctor, results, run, sizing
 from inferbook.errors import InferbookError
 
 app = typer.Typer(
@@ -15,7 +16,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (book.init, book.book, run.run, results.runs, results.publish, *sizing.COMMANDS):
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    *(book.init, book.book, doctor.doctor, run.run, results.runs, compare.compare, results.publish),
+    *sizing.COMMANDS,
+)
+for command in _COMMANDS:
     app.command()(command)
 
 

@@ -7,6 +7,7 @@ import typer
 
 from inferbook import project
 from inferbook.cli import options
+from inferbook.errors import InferbookError
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]) -> None:
@@ -24,18 +25,22 @@ def book(
     retry_failed: options.RetryFailed = False,
     engine: options.Engine = None,
     evict: options.Evict = False,
+    set_power_caps: options.SetPowerCaps = False,
     yes: options.Yes = False,
 ) -> None:
     """Execute the notebooks, which measure what this machine lacks, and build the report in _build/html."""
     from inferbook.report.book import Book
 
-    options.export(engine, evict)
+    options.export(engine, evict, set_power_caps)
     report = Book(project.root(), options.results_folder(results), prices.resolve() if prices else None)
     trouble = None
     if measure:
         from inferbook.cli.night import measure_book
 
         trouble = measure_book(report, only or [], options.mode(fresh, retry_failed), yes)
-    print(f"The report is {report.build()}")
+    try:
+        print(f"The report is {report.build()}")
+    except (InferbookError, OSError) as error:
+        raise InferbookError(f"{trouble}\nNor could the report be built: {error}") if trouble else error from None
     if trouble:
         raise trouble

@@ -16,9 +16,13 @@ from inferbook.sweep.runner import Sweep
 
 def measure_book(book: Book, only: Sequence[str], mode: Mode, yes: bool) -> InferbookError | None:
     """Returns what cut the sweep short, if anything did; the report is built all the same."""
+    with Sweep(Store(book.results), book.root) as sweep:
+        return _measure(sweep, book, only, mode, yes)
+
+
+def _measure(sweep: Sweep, book: Book, only: Sequence[str], mode: Mode, yes: bool) -> InferbookError | None:
     chosen = select(list(book.experiments), only)
     smoke = [cell for cell in select([e for e in book.experiments if e.smoke], []) if cell not in chosen]
-    sweep = Sweep(Store(book.results), book.root)
     planned = prepare(sweep, smoke + chosen, mode, yes)
     steps, progress = pending(planned), Progress(planned)
     passes = [list(group) for _, group in groupby(steps, lambda step: (step.first, step.experiment.path))]

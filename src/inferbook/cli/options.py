@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +21,7 @@ Fresh = Annotated[bool, Option("--fresh", help="Measure everything again. The ea
 RetryFailed = Annotated[bool, Option("--retry-failed", help="Also measure again what failed or was degraded.")]
 Engine = Annotated[str | None, Option(metavar="VERSION|PATH", help="The vLLM for configurations that name none.")]
 Evict = Annotated[bool, Option("--evict", help="When disk is short, delete checkpoints that inferbook downloaded.")]
+SetPowerCaps = Annotated[bool, Option("--set-power-caps", help="Let experiments change the cards' caps. Needs root.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask before measuring.")]
 
 
@@ -33,12 +35,20 @@ def mode(fresh: bool, retry_failed: bool) -> bool | str:
     return "all" if fresh else "failed" if retry_failed else True
 
 
-def export(engine: str | None, evict: bool) -> None:
-    """These two describe the machine, so they travel to the notebooks' kernels in the environment."""
+def export(engine: str | None, evict: bool = False, set_power_caps: bool = False) -> None:
+    """These describe the machine, so they travel to the notebooks' kernels in the environment."""
     if engine:
         os.environ["INFERBOOK_ENGINE"] = str(Path(engine).expanduser().absolute()) if "/" in engine else engine
     if evict:
         os.environ["INFERBOOK_EVICT"] = "1"
+    if set_power_caps:
+        os.environ["INFERBOOK_SET_POWER_CAPS"] = "1"
+
+
+def print_table(lines: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 def print_json(value: object) -> None:

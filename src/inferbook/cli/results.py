@@ -16,6 +16,7 @@ def runs(
 ) -> None:
     """List the stored runs, oldest first."""
     from inferbook.analysis import verdict
+    from inferbook.analysis.doubts import doubts
     from inferbook.store.folder import Store
 
     if results and not results.is_dir():
@@ -25,13 +26,12 @@ def runs(
     if json:
         options.print_json([verdict.describe(run) | {"path": str(Store(f).run_folder(run))} for f, run in found])
         return
-    lines = [("ID", "IN", "CONFIGURATION", "WORKLOAD", "STATUS", "MEASURED TOK/S")]
+    lines = [("ID", "IN", "CONFIGURATION", "WORKLOAD", "STATUS", "MEASURED TOK/S", "WHY")]
     for folder, run in found:
         speed = f"{tok_s:,.1f}" if (tok_s := verdict.tok_s(run)) else "-"
-        lines.append((run.id, folder.name, run.configuration, run.workload, verdict.status(run), speed))
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+        why = ", ".join(dict.fromkeys(reason.name for reason in (verdict.cause(run), *doubts(run)) if reason))
+        lines.append((run.id, folder.name, run.configuration, run.workload, verdict.status(run), speed, why))
+    options.print_table(lines)
 
 
 def publish(
@@ -43,6 +43,7 @@ def publish(
 ) -> None:
     """Move the local runs that the report shows into results/shipped, without host names and paths."""
     from inferbook.analysis import study, verdict
+    from inferbook.measure.occupancy import hold_store
     from inferbook.spec.experiment import load_all, select
     from inferbook.store import publish as mover
     from inferbook.store.folder import Store
@@ -59,7 +60,8 @@ def publish(
     if dry_run:
         mover.check(moving)
     else:
-        mover.publish(moving, local, shipped)
+        with hold_store(local.path):
+            mover.publish(moving, local, shipped)
     if json:
         options.print_json([verdict.describe(run) for run in moving])
         return

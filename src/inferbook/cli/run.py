@@ -19,6 +19,7 @@ def run(
     retry_failed: options.RetryFailed = False,
     engine: options.Engine = None,
     evict: options.Evict = False,
+    set_power_caps: options.SetPowerCaps = False,
     yes: options.Yes = False,
     json: options.Json = False,
 ) -> None:
@@ -29,13 +30,14 @@ def run(
     from inferbook.store.folder import Store
     from inferbook.sweep.runner import Sweep
 
-    options.export(engine, evict)
+    options.export(engine, evict, set_power_caps)
     cells = select(load_all(file), only or [])
     sweep = Sweep(Store(options.results_folder(results)), project.find())
     if dry_run:
         _show([step.describe() for step in sweep.preview(cells)], json)
         return
-    runs = sweep.run(prepare(sweep, cells, options.mode(fresh, retry_failed), yes))
+    with sweep:
+        runs = sweep.run(prepare(sweep, cells, options.mode(fresh, retry_failed), yes))
     bad = sum(verdict.status(run) != "ok" for run in runs)
     if json:
         options.print_json([verdict.describe(run) for run in runs])

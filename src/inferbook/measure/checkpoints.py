@@ -55,8 +55,9 @@ def _fingerprint(folder: Path) -> str:
     return digest.hexdigest()[:40]
 
 
-def free_bytes() -> int:
-    folder = Path(constants.HF_HUB_CACHE)
+def free_bytes(folder: Path | None = None) -> int:
+    """On the disk of the hub's cache, or of another folder, which need not exist yet."""
+    folder = folder or Path(constants.HF_HUB_CACHE)
     return shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
 
 
@@ -78,7 +79,7 @@ class Checkpoints:
         commit = self._store.ledger().pins.get(f"{checkpoint.name}@{checkpoint.revision or 'main'}")
         return replace(checkpoint, revision=commit) if commit else None
 
-    def pin(self, checkpoint: Checkpoint) -> Checkpoint:
+    def pin(self, checkpoint: Checkpoint, remember: bool = True) -> Checkpoint:
         if known := self.pinned(checkpoint):
             return known
         if checkpoint.folder:
@@ -92,8 +93,9 @@ class Checkpoints:
                 raise
             commit = Path(cached).parent.name
         assert commit
-        with self._store.edit_ledger() as ledger:
-            ledger.pins[f"{checkpoint.name}@{checkpoint.revision or 'main'}"] = commit
+        if remember:
+            with self._store.edit_ledger() as ledger:
+                ledger.pins[f"{checkpoint.name}@{checkpoint.revision or 'main'}"] = commit
         return replace(checkpoint, revision=commit)
 
     def missing_bytes(self, checkpoint: Checkpoint, weights: bool = True) -> int:

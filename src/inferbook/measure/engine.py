@@ -13,11 +13,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from inferbook import project
+from inferbook import processes, project
 from inferbook.errors import EnvironmentFault, InputError
 from inferbook.measure import cpu_build
 from inferbook.measure.installer import Installer, run_step
 from inferbook.spec.settings import ENGINE_VERSION
+from inferbook.spec.values import SECRET_NAME
 from inferbook.store.records import EngineId
 
 DEFAULT_VERSION = cpu_build.VERSION
@@ -39,6 +40,9 @@ _CPU = {
 # The first makes every start several times slower, the next are for our Python, and the last would lock us out.
 _DROPPED = ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH", "PYTHONHOME", "MPLBACKEND", "VLLM_API_KEY")
 
+_TUNING = re.compile(r"(VLLM|NCCL|FLASHINFER|PYTORCH|TORCH|TRITON|CUBLAS|OMP)_\w+|CUDA_LAUNCH_BLOCKING")
+_NOT_TUNING = re.compile(r"HOST|ADDR|_IP$|PORT|IFNAME|HCA|VERSION|LOGGING|_DIR|_PATH|_ROOT")
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -59,6 +63,19 @@ class Engine:
     def settings(self) -> dict[str, str]:
         """The variables that we set for this engine."""
         return _PRIVATE | (_CPU if self.id.build == "cpu" else {})
+
+    def settings_for(self, gpus: int) -> dict[str, str]:
+        # With one worker, the CPU engine then imports itself once less, which is a fifth of its start.
+        return self.settings | ({"VLLM_ENABLE_V1_MULTIPROCESSING": "0"} if self.id.build == "cpu" and gpus == 1 else {})
+
+    def shell_settings(self) -> dict[str, str]:
+        """The user's exported variables that may change this engine's speed. Not secrets, places or addresses."""
+        return {
+            name: value
+            for name, value in sorted(os.environ.items())
+            if _TUNING.fullmatch(name) and name not in self.settings and "/" not in value
+            if not _NOT_TUNING.search(name) and not SECRET_NAME.search(name)
+        }
 
     def environ(self) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if name not in _DROPPED}
@@ -95,9 +112,11 @@ class Engine:
         """What this vLLM's own argument parser says to each command, or None if it cannot be asked."""
         if not self.python:
             return None
-        script = [self.python, SCRIPTS / "parse_commands.py"]
         try:
-            printed = run_step(script, "ask vLLM's parser", "engine", env=self.environ(), stdin=json.dumps(commands))
+            with processes.scratch() as folder:
+                (folder / "commands.json").write_text(json.dumps(commands))
+                script = [self.python, SCRIPTS / "parse_commands.py", folder / "commands.json"]
+                printed = run_step(script, "ask vLLM's parser", "engine", env=self.environ())
         except EnvironmentFault:
             return None  # its internals differ; each start will then tell
         refusals: list[str | None] = json.loads(printed.splitlines()[-1])

@@ -3,6 +3,7 @@
 import re
 
 from inferbook.errors import EnvironmentFault, FaultKind
+from inferbook.store.causes import IN_THE_LOG, find
 
 _ENVIRONMENT: list[tuple[FaultKind, str, str]] = [
     ("disk", r"No space left on device|Disk quota exceeded", "Free some disk space."),
@@ -60,8 +61,11 @@ def recognise(log: str) -> EnvironmentFault | None:
 
 
 def deciding_line(log: str) -> str:
-    """The last exception that is more than a wrapper around an earlier one; else the last line."""
+    """The first line that names a known cause; else the last exception that is no mere wrapper; else the last line."""
     messages = [m for m in _messages(log) if m.strip()]
+    # A traceback also quotes the source line that raises, indented.
+    if known := next((m for m in messages if not m.startswith(" ") and find(m, IN_THE_LOG)), None):
+        return known.strip()[:500]
     causes = [i for i, m in enumerate(messages) if _EXCEPTION.search(m) and not _WRAPPER.search(m)]
     if not causes:
         lines = [line for line in _COLOUR.sub("", log).splitlines() if line.strip() and ' HTTP/1.1"' not in line]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from inferbook import processes
 from inferbook.errors import EnvironmentFault, FaultKind
 from inferbook.measure.faults import recognise
 
@@ -32,15 +33,14 @@ def run_step(
     kind: FaultKind,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
-    stdin: str = "",
 ) -> str:
     """Run one step of an installation and return what it printed."""
-    done = subprocess.run(command, cwd=cwd, env=env, input=stdin, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        tail = "\n".join(done.stderr.strip().splitlines()[-12:])
-        cause = recognise(done.stderr)
+    code, output, errors = processes.run(command, env, cwd)
+    if code:
+        tail = "\n".join(errors.strip().splitlines()[-12:])
+        cause = recognise(errors)
         raise EnvironmentFault(cause.kind if cause else kind, f"Could not {doing}:\n{tail}")
-    return done.stdout
+    return output
 
 
 class Installer:

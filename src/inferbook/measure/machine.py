@@ -3,16 +3,16 @@
 import os
 import platform
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-import pynvml
 
-from inferbook.errors import EnvironmentFault, InputError
-from inferbook.store.records import Gpu, Hardware, Machine
+from inferbook.errors import InputError
+from inferbook.measure import nvml
+from inferbook.store.records import Hardware, Machine
 
 
 @dataclass(frozen=True)
@@ -20,24 +20,32 @@ class Host:
     machine: Machine
     indices: tuple[int, ...] = ()  # NVML's number for each of machine.gpus
 
-    def hardware(self, gpus: int) -> Hardware:
+    @contextmanager
+    def cards(self, gpus: int) -> Iterator[list[nvml.Card]]:
+        """The cards that a configuration with this many uses; none on a CPU."""
+        with nvml.cards() if self.indices else nullcontext(list[nvml.Card]()) as present:
+            yield [present[index] for index in self.indices[:gpus]]
+
+    def hardware(self, gpus: int, cap_w: int | None = None) -> Hardware:
         used = self.machine.gpus[:gpus]
         if not used:
             return Hardware(kind="cpu", name=self.machine.cpu, count=self.machine.cores)
-        cap_w = min((gpu.power_cap_w for gpu in used if gpu.power_cap_w), default=None)
+        cap_w = cap_w or min((gpu.power_cap_w for gpu in used if gpu.power_cap_w), default=None)
         return Hardware(kind="gpu", name=used[0].name, count=len(used), power_cap_w=cap_w)
 
-    def gpu_env(self, gpus: int) -> dict[str, str]:
-        # CUDA numbers the cards as NVML does only in bus order. Older vLLMs refuse UUIDs here.
-        visible = ",".join(map(str, self.indices[:gpus]))
-        return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": visible}
+
+def cuda_env(indices: Iterable[int]) -> dict[str, str]:
+    # CUDA numbers the cards as NVML does only in bus order. Older vLLMs refuse UUIDs here.
+    return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(map(str, indices))}
 
 
 def detect() -> Host:
-    cards, driver = _cards()
+    with visible_cards() as present:
+        cards = {card: card.describe() for card in present}
+        driver = nvml.driver_version() if cards else None
     # A server may hold a small card for its display. Only those like the largest take part.
     largest = max(cards.values(), key=lambda gpu: gpu.memory_mib, default=None)
-    usable = {index: gpu for index, gpu in cards.items() if largest and gpu.name == largest.name}
+    usable = {card: gpu for card, gpu in cards.items() if largest and gpu.name == largest.name}
     machine = Machine(
         cpu=_processor(),
         cores=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
@@ -47,7 +55,7 @@ def detect() -> Host:
         gpus=tuple(usable.values()),
         driver=driver,
     )
-    return Host(machine, tuple(usable))
+    return Host(machine, tuple(card.index for card in usable))
 
 
 def _processor() -> str:
@@ -58,29 +66,17 @@ def _processor() -> str:
 
 
 @contextmanager
-def _nvml() -> Iterator[None]:
-    pynvml.nvmlInit()
-    try:
-        yield
-    finally:
-        pynvml.nvmlShutdown()
-
-
-def _cards() -> tuple[dict[int, Gpu], str | None]:
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is not None and visible.strip() in ("", "-1"):
-        return {}, None
-    try:
-        with _nvml():
-            handles = [pynvml.nvmlDeviceGetHandleByIndex(i) for i in range(pynvml.nvmlDeviceGetCount())]
-            uuids = [pynvml.nvmlDeviceGetUUID(handle) for handle in handles]
-            indices = range(len(handles)) if visible is None else [_index(w.strip(), uuids) for w in visible.split(",")]
-            return {i: _describe(handles[i]) for i in indices}, pynvml.nvmlSystemGetDriverVersion()
-    except pynvml.NVMLError_LibraryNotFound:
-        return {}, None
-    except pynvml.NVMLError as error:
-        remedy = "Repair the driver until nvidia-smi works, or set CUDA_VISIBLE_DEVICES= (empty) to use the CPU."
-        raise EnvironmentFault("driver", f"NVIDIA's library is installed but fails: {error}. {remedy}") from error
+def visible_cards() -> Iterator[list[nvml.Card]]:
+    """The cards that CUDA_VISIBLE_DEVICES names, in its order. If it names none, the driver is left alone."""
+    words = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if words is not None and words.strip() in ("", "-1"):
+        yield []
+        return
+    with nvml.cards() as cards:
+        if words is not None and cards:
+            uuids = [card.uuid for card in cards]
+            cards = [cards[i] for i in dict.fromkeys(_index(word.strip(), uuids) for word in words.split(","))]
+        yield cards
 
 
 def _index(word: str, uuids: list[str]) -> int:
@@ -89,11 +85,3 @@ def _index(word: str, uuids: list[str]) -> int:
         remedy = "Use the numbers or UUIDs of whole cards that `nvidia-smi -L` lists."
         raise InputError(f"CUDA_VISIBLE_DEVICES: '{word}' is not one of this machine's {len(uuids)} GPUs. {remedy}")
     return found[0]
-
-
-def _describe(handle: object) -> Gpu:
-    cap_w = None
-    with suppress(pynvml.NVMLError_NotSupported):
-        cap_w = round(pynvml.nvmlDeviceGetPowerManagementLimit(handle) / 1000)
-    memory_mib = pynvml.nvmlDeviceGetMemoryInfo(handle).total // 2**20
-    return Gpu(name=pynvml.nvmlDeviceGetName(handle), memory_mib=memory_mib, power_cap_w=cap_w)

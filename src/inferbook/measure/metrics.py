@@ -1,13 +1,22 @@
 """What a server says about itself: its Prometheus metrics and its KV capacity."""
 
 import re
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from inferbook.store.records import Capacity
+from inferbook.store.records import Capacity, Counters
 
 _WORK = ("vllm:prompt_tokens_total", "vllm:generation_tokens_total", "vllm:kv_cache_usage_perc")
+_COUNTERS = {
+    "input_tokens": "vllm:prompt_tokens_total",
+    "output_tokens": "vllm:generation_tokens_total",
+    "cached_tokens": "vllm:prefix_cache_hits_total",
+    "preemptions": "vllm:num_preemptions_total",
+    "drafts": "vllm:spec_decode_num_drafts_total",
+    "draft_tokens": "vllm:spec_decode_num_draft_tokens_total",
+    "accepted_tokens": "vllm:spec_decode_num_accepted_tokens_total",
+}
 
 
 class Sample(TypedDict):
@@ -37,6 +46,24 @@ def as_table(samples: list[Sample]) -> dict[str, float]:
 
 def work_done(samples: list[Sample]) -> list[float]:
     return [sample["value"] for sample in samples if sample["name"] in _WORK]
+
+
+def growth(before: list[Sample], after: list[Sample]) -> Counters | None:
+    """The counters' growth, summed over engines. None if the server did not answer both times."""
+
+    def total(samples: list[Sample], name: str) -> float:
+        return sum(sample["value"] for sample in samples if sample["name"] == name)
+
+    present = {sample["name"] for sample in after}
+    grown = {field: round(total(after, n) - total(before, n)) for field, n in _COUNTERS.items() if n in present}
+    return Counters(**grown) if before and grown else None
+
+
+def compile_cache(log: str) -> Literal["warm", "cold"] | None:
+    """Compiling takes memory while vLLM sizes its cache, so a cold start gets a smaller one."""
+    if re.search(r"Compiling a graph for|saved AOT compiled function", log):
+        return "cold"
+    return "warm" if re.search(r"Directly load (the compiled graph|AOT compilation)", log) else None
 
 
 def capacity(samples: list[Sample], log: str) -> Capacity:

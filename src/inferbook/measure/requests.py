@@ -1,11 +1,17 @@
 """The client's result as our per-request table, and that table added up."""
 
 from collections.abc import Mapping, Sequence
-from statistics import median
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from inferbook.spec.workload import Workload
-from inferbook.store.records import Request, Summary
+from inferbook.store.records import Percentiles, Request, Summary
+from inferbook.store.scrub import without_secrets
+
+_BEYOND = 5  # values that must lie beyond a tail percentile; with fewer it is little more than the maximum
 
 
 def table(result: Mapping[str, Any]) -> list[Request]:
@@ -18,10 +24,14 @@ def table(result: Mapping[str, Any]) -> list[Request]:
             output_tokens=output_tokens,
             ttft_ms=round(ttft_s * 1000, 3) or None,
             chunk_gaps_ms=[round(gap_s * 1000, 3) for gap_s in gaps_s],
-            error=error.strip().splitlines()[-1] if error.strip() else None if ttft_s else "no token came back",
+            error=_last_line(error) or (None if ttft_s else "no token came back"),
         )
         for start, input_tokens, output_tokens, ttft_s, gaps_s, error in zip(*columns, strict=True)
     ]
+
+
+def _last_line(error: str) -> str:
+    return without_secrets(error.strip().rpartition("\n")[2]) if error else ""
 
 
 def totals(result: Mapping[str, Any]) -> dict[str, float]:
@@ -32,8 +42,7 @@ def totals(result: Mapping[str, Any]) -> dict[str, float]:
 def summarise(requests: Sequence[Request], workload: Workload, duration_s: float) -> Summary:
     # The client counts a stream that broke off as completed. Here a request needs all its tokens.
     whole = [r for r in requests if not r.error and r.output_tokens == workload.output_len]
-    errored = sum(1 for r in requests if r.error)
-    ttfts_ms = [r.ttft_ms for r in whole if r.ttft_ms]
+    errored, lost = sum(1 for r in requests if r.error), workload.requests - len(whole)
     tpots_ms = [sum(r.chunk_gaps_ms) / (r.output_tokens - 1) for r in whole if r.output_tokens > 1]
     return Summary(
         duration_s=duration_s,
@@ -42,6 +51,43 @@ def summarise(requests: Sequence[Request], workload: Workload, duration_s: float
         truncated=len(requests) - len(whole) - errored,
         input_tokens=sum(r.input_tokens for r in whole),
         output_tokens=sum(r.output_tokens for r in whole),
-        median_ttft_ms=median(ttfts_ms) if ttfts_ms else None,
-        median_tpot_ms=median(tpots_ms) if tpots_ms else None,
+        steady_tok_s=None if lost else _steady_tok_s(whole, workload),
+        peak_concurrency=None if lost else _peak_concurrency(whole),
+        ttft_ms=percentiles([r.ttft_ms for r in whole if r.ttft_ms], lost),
+        tpot_ms=percentiles(tpots_ms, lost),
+        chunk_gap_ms=Percentiles() if lost else percentiles([gap for r in whole for gap in r.chunk_gaps_ms], 0),
     )
+
+
+def percentiles(values: Sequence[float], lost: int) -> Percentiles:
+    """Lost requests rank last, or refusing the slow ones would improve the figures."""
+    ranked, n = np.sort(values), len(values) + lost
+
+    def at(percent: int) -> float | None:
+        rank = (n - 1) * percent / 100
+        thin = percent > 50 and n * (100 - percent) < 100 * _BEYOND
+        if not values or thin or rank > len(values) - 1:
+            return None
+        return round(float(np.interp(rank, np.arange(len(values)), ranked)), 3)
+
+    return Percentiles(p50=at(50), p90=at(90), p99=at(99))
+
+
+def _arrivals_s(request: Request) -> NDArray[np.float64]:
+    return np.cumsum([1000 * request.start_s + (request.ttft_ms or 0), *request.chunk_gaps_ms], dtype=np.float64) / 1000
+
+
+def _steady_tok_s(requests: Sequence[Request], workload: Workload) -> float:
+    """The drain begins with the first answer that ends after every request has got its first token."""
+    arrivals = [_arrivals_s(request) for request in requests]
+    all_served_s = max(times[0] for times in arrivals)
+    drain_s = min(times[-1] for times in arrivals if times[-1] >= all_served_s)
+    if workload.is_prefill:
+        return float(sum(request.input_tokens for request in requests) / drain_s)
+    # The client does not say how many tokens each chunk held.
+    return float(sum(workload.output_len * np.mean(times <= drain_s) for times in arrivals) / drain_s)
+
+
+def _peak_concurrency(requests: Sequence[Request]) -> int:
+    changes = [change for r in requests for change in ((r.start_s, 1), (float(_arrivals_s(r)[-1]), -1))]
+    return max(accumulate(step for _, step in sorted(changes)))

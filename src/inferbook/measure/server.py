@@ -11,7 +11,7 @@ import httpx
 from inferbook.errors import InputError
 from inferbook.measure import faults, metrics
 from inferbook.measure.engine import Engine
-from inferbook.measure.process import Process
+from inferbook.processes import Process
 from inferbook.spec.configuration import Launch
 
 
@@ -58,6 +58,7 @@ class Server(Process):
         self.url = f"http://127.0.0.1:{port}"
         self.model = launch.served_name
         self.command = launch.command(port=port)
+        self.last_metrics: list[metrics.Sample] = []
         self._survived = 0  # the log up to here cannot hold the cause of a failure
         self._http = httpx.Client(base_url=self.url, trust_env=False, timeout=10)
         super().__init__(launch.command(str(engine.vllm), port), {**engine.environ(), **env}, log)
@@ -85,8 +86,10 @@ class Server(Process):
             cause = "no token came back"
         except (httpx.HTTPError, ValueError, KeyError, TypeError) as error:
             cause = type(error).__name__
+        if cause == "ReadTimeout":
+            raise self._failure(f"hung: no answer for {stall_limit_s():g} s")
         time.sleep(1)  # for the engine's last words
-        raise self._failure(f"could not complete a request ({cause})")
+        raise self._failure("died" if self.exit_code is not None else f"could not complete a request ({cause})")
 
     def watch(self, done: Callable[[], bool], tick: Callable[[], None]) -> None:
         """Wait for a client to finish. It finishes by itself when the server dies, but not when the server hangs."""
@@ -99,9 +102,10 @@ class Server(Process):
 
     def metrics(self) -> list[metrics.Sample]:
         try:
-            return metrics.parse(self._http.get("/metrics").raise_for_status().text)
+            self.last_metrics = metrics.parse(self._http.get("/metrics").raise_for_status().text)
         except (httpx.HTTPError, ValueError):
             return []
+        return self.last_metrics
 
     def _listens(self) -> bool:
         try:

@@ -1,22 +1,28 @@
 """Measure one configuration: start its server, run its workloads, store everything, stop the server."""
 
-import tempfile
+import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from inferbook.errors import InputError
-from inferbook.measure import client, faults, metrics, requests
+from inferbook import processes
+from inferbook.errors import EnvironmentFault, InputError
+from inferbook.measure import caps, client, metrics, occupancy, telemetry
 from inferbook.measure.engine import Engine
-from inferbook.measure.machine import Host
+from inferbook.measure.machine import Host, cuda_env
+from inferbook.measure.nvml import Card
 from inferbook.measure.server import Server, ServerFailed
-from inferbook.spec.configuration import Launch
-from inferbook.spec.workload import Workload
+from inferbook.measure.trial import Rig, Trial
+from inferbook.spec.configuration import Configuration, Launch
+from inferbook.spec.experiment import Experiment
 from inferbook.store.folder import Store
-from inferbook.store.records import Capacity, Identity, Run, Start, Summary
+from inferbook.store.records import Identity, Run, Start
 from inferbook.store.scrub import anonymous, without_host
+
+_IDLE_S = 10
 
 
 @dataclass(frozen=True)
@@ -34,115 +40,96 @@ class Session:
     host: Host
     engine: Engine
     client_engine: Engine
+    experiment: Experiment
+    configuration: Configuration
     launch: Launch
-    gpus: int
     tokenizer: Path
-    experiment: str
-    configuration: str
     say: Callable[[str], None]
     tick: Callable[[], None]
 
-    def measure(self, tasks: Sequence[Task]) -> Iterator[Run]:
+    def measure(self, tasks: Sequence[Task]) -> Generator[Run, None, None]:
         """Yield each run once it is stored. A server that dies fails one run, and is started again for the rest."""
-        pending = list(tasks)
-        env = {**self.host.gpu_env(self.gpus), **self.launch.env}
-        while pending:
-            with (
-                tempfile.TemporaryDirectory(prefix="inferbook-") as folder,
-                closing(client.Client(self.client_engine, Path(folder))) as load,
-                Server(self.engine, self.launch, env, Path(folder, "server.log")) as server,
-            ):
-                start = self._start(server, self.engine.settings | env)
-                try:
-                    yield from self._serve(server, load, start, pending)
-                finally:
-                    with suppress(OSError):
-                        self.store.complete_log(start, without_host(server.output()))
+        cap_w = self.configuration.settings.power_cap_w
+        with self.host.cards(self.configuration.layout.gpus) as cards:
+            occupancy.wait_until_free(cards, self.say)  # before the cap, which would slow that someone down
+            with caps.capped(cards, cap_w) if cap_w else nullcontext():
+                pending = list(tasks)
+                while pending:
+                    yield from self._one_start(cards, pending)
 
-    def _start(self, server: Server, env: dict[str, str]) -> Start:
+    def _one_start(self, cards: Sequence[Card], pending: list[Task]) -> Iterator[Run]:
+        occupancy.wait_until_free(cards, self.say)
+        visible = cuda_env(card.index for card in cards)
+        env = {**self.engine.settings_for(self.configuration.layout.gpus), **visible, **self.launch.env}
+        with (
+            processes.scratch() as folder,
+            closing(client.Client(self.client_engine, folder, self.tokenizer)) as load,
+            Server(self.engine, self.launch, env, folder / "server.log") as server,
+        ):
+            trusting = self.launch.flags.get("trust-remote-code") is True
+            rig = Rig(server, load, cards, self.tokenizer, trusting, self.tick)
+            start = self._start(rig, env)
+            try:
+                while pending:
+                    task = pending.pop(0)
+                    trial = Trial(error=start.error) if start.error else rig.run(task.identity, task.repeat)
+                    yield self._store(task, start, trial, folder)
+                    restart = self.experiment.restart and pending and pending[0].repeat != task.repeat
+                    if not trial.survived or (restart and not start.error):
+                        return
+            finally:
+                with suppress(OSError):
+                    self.store.complete_log(start, without_host(server.output()))
+
+    def _start(self, rig: Rig, env: dict[str, str]) -> Start:
+        server, began = rig.server, time.monotonic()
         self.say(f"  starting vLLM; its log is {server.log}")
-        began, error, capacity = time.monotonic(), None, Capacity()
+        facts: dict[str, Any] = {}
         try:
             server.wait_until_ready(self.tick)
-            capacity = metrics.capacity(server.metrics(), server.output())
         except ServerFailed as failure:
             if server.exit_code == 2 and ": error: " in str(failure):
                 complaint = str(failure).rpartition(": error: ")[2]
-                raise InputError(f"{self.configuration}: vLLM refuses its flags: {complaint}") from None
-            error = anonymous(str(failure))
-        seconds = round(time.monotonic() - began, 1)
+                raise InputError(f"{self.configuration.name}: vLLM refuses its flags: {complaint}") from None
+            _require_space(server.log.parent)
+            facts["error"] = anonymous(str(failure))
+        seconds = time.monotonic() - began
+        if not facts:
+            facts["capacity"] = metrics.capacity(server.metrics(), server.output())
+            facts["idle_w"] = telemetry.idle_w(rig.cards, min(_IDLE_S, seconds / 10))
         start = Start(
-            machine=self.host.machine, command=server.command, env=env, seconds=seconds, capacity=capacity, error=error
+            machine=self.host.machine,
+            command=server.command,
+            env=env,
+            seconds=round(seconds, 1),
+            compile_cache=metrics.compile_cache(server.output()),
+            **facts,
         )
         self.store.add_start(start, without_host(server.output()))
         return start
 
-    def _serve(self, server: Server, load: client.Client, start: Start, pending: list[Task]) -> Iterator[Run]:
-        warm: set[str] = set()
-        alive = True
-        while pending and alive:
-            task = pending.pop(0)
-            if start.error:
-                yield self._fail(task, start, start.error)
-                continue
-            try:
-                if task.workload not in warm:
-                    self._warm_up(server, load, task.identity.workload)
-                    warm.add(task.workload)
-                run, alive = self._run(server, load, start, task)
-            except ServerFailed as failure:
-                run, alive = self._fail(task, start, str(failure)), False
-            yield run
-
-    def _warm_up(self, server: Server, load: client.Client, workload: Workload) -> None:
-        self._load(server, load, self._arguments(server, workload.warm_up(), client.seed(workload, "warm-up")))
-        server.require_completion()
-
-    def _run(self, server: Server, load: client.Client, start: Start, task: Task) -> tuple[Run, bool]:
-        """The stored run, and whether the server survived it."""
-        workload = task.identity.workload
-        arguments = self._arguments(server, workload, client.seed(workload, task.repeat))
-        before = server.metrics()
-        outcome = self._load(server, load, arguments)
-        counters = {"before": metrics.as_table(before), "after": metrics.as_table(server.metrics())}
-        details: dict[str, object] = {"command": ["vllm", "bench", "serve", *arguments], "metrics": counters}
-        table, summary, error, alive = [], None, None, True
-        if outcome.result is None:
-            error = f"The load client failed: {faults.deciding_line(outcome.log)}"
-        else:
-            table, details["client"] = requests.table(outcome.result), requests.totals(outcome.result)
-            summary = requests.summarise(table, workload, outcome.result["duration"])
-            error = next((f"First error: {request.error}" for request in table if request.error), None)
-        if summary is None or summary.completed < workload.requests:
-            try:
-                server.require_completion()
-            except ServerFailed as failure:
-                error, alive = str(failure), False
-        run = self._record(task, start, summary, error)
-        self.store.add_run(run, table, details, without_host(outcome.log) if error else "")
-        return run, alive
-
-    def _arguments(self, server: Server, workload: Workload, seed: int) -> list[str]:
-        trusting = ["--trust-remote-code"] if self.launch.flags.get("trust-remote-code") is True else []
-        return client.arguments(workload, seed, server.model, self.tokenizer, server.url) + trusting
-
-    def _load(self, server: Server, load: client.Client, arguments: list[str]) -> client.Outcome:
-        return load.run(arguments, lambda done: server.watch(done, self.tick))
-
-    def _fail(self, task: Task, start: Start, error: str) -> Run:
-        run = self._record(task, start, None, error)
-        self.store.add_run(run)
-        return run
-
-    def _record(self, task: Task, start: Start, summary: Summary | None, error: str | None) -> Run:
-        return Run(
+    def _store(self, task: Task, start: Start, trial: Trial, folder: Path) -> Run:
+        if trial.error:
+            _require_space(folder)
+        run = Run(
             key=task.identity.key,
             identity=task.identity,
             repeat=task.repeat,
             start=start.id,
-            experiment=self.experiment,
-            configuration=self.configuration,
+            experiment=self.experiment.name,
+            configuration=self.configuration.name,
             workload=task.workload,
-            summary=summary,
-            error=error and anonymous(error),
+            summary=trial.summary,
+            counters=trial.counters,
+            client_cpu=trial.client_cpu,
+            telemetry=trial.telemetry,
+            error=trial.error and anonymous(trial.error),
         )
+        self.store.add_run(run, trial.requests, trial.readings, trial.details, without_host(trial.log))
+        return run
+
+
+def _require_space(folder: Path) -> None:
+    """A process that dies of a full disk cannot log why."""
+    if shutil.disk_usage(folder).free < 2**20:
+        raise EnvironmentFault("disk", f"{folder.parent} is full. Free some space, or set TMPDIR.")

@@ -2,15 +2,15 @@
 
 import os
 import shutil
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 from pathlib import Path
 
 import nbformat
 
-from inferbook import project
+from inferbook import processes, project
 from inferbook.errors import InferbookError, InputError
 from inferbook.report.execute import defaults, execute
 from inferbook.spec import experiment
@@ -19,6 +19,8 @@ from inferbook.spec.experiment import Experiment
 from inferbook.spec.yamlfile import YamlFile
 from inferbook.store import published
 from inferbook.store.files import write_file
+
+_KERNELS = 2  # at once; each holds all stored runs in memory
 
 
 def _files(entry: object) -> Iterator[str]:
@@ -72,19 +74,26 @@ class Book:
         build = self.root / "_build"
         build.mkdir(exist_ok=True)
         print(f"Executing {len(self._notebooks)} notebooks and building the report", file=sys.stderr)
-        with tempfile.TemporaryDirectory(dir=build, prefix=".draft-") as draft:
+        with processes.scratch(build) as draft:
             source = Path(draft, "source")
             shutil.copytree(self.root / "book", source / "book")
             for name in ("_config.yml", "_toc.yml"):
                 shutil.copy(self.root / name, source)
-            for notebook in self._notebooks:
-                _execute_into(source, notebook, self._parameters, self.root)
+            self._execute_all(source)
             _jupyter_book(source, Path(draft))
             for new, name in ((Path(draft, "_build", "html"), "html"), (source, "source")):
                 if (build / name).exists():
                     (build / name).rename(Path(draft, f"old-{name}"))
                 new.rename(build / name)
         return build / "html" / "index.html"
+
+    def _execute_all(self, folder: Path) -> None:
+        pool = ThreadPoolExecutor(_KERNELS)
+        with chdir(self.root):  # papermill changes the whole process's directory, and back
+            try:
+                list(pool.map(lambda n: _execute_into(folder, n, self._parameters, self.root), self._notebooks))
+            finally:
+                pool.shutdown(cancel_futures=True)
 
 
 def _execute_into(folder: Path, notebook: Path, parameters: dict[str, object], root: Path) -> None:
@@ -95,9 +104,9 @@ def _execute_into(folder: Path, notebook: Path, parameters: dict[str, object], r
 def _jupyter_book(source: Path, output: Path) -> None:
     program = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
     command = [*program, "build", str(source), f"--path-output={output}", "--warningiserror", "--keep-going", "--quiet"]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"NO_COLOR": "1"})
-    if done.returncode:
-        lines = done.stderr.replace(f"{source}/", "").strip().splitlines()
+    code, _, errors = processes.run(command, os.environ | {"NO_COLOR": "1"})
+    if code:
+        lines = errors.replace(f"{source}/", "").strip().splitlines()
         warnings = [line for line in lines if any(word in line for word in ("WARNING", "ERROR", "CRITICAL"))]
         raise InferbookError(
             "\n".join(["Jupyter Book failed; a warning counts as an error:", *(warnings or lines[-25:])])

@@ -1,6 +1,6 @@
 """The report's charts. Measured figures are drawn solid, and published ones hollow, hatched or dashed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from textwrap import fill
 
 from matplotlib.axes import Axes
@@ -9,6 +9,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from inferbook.analysis import economics
+from inferbook.analysis.doubts import Doubt
 from inferbook.analysis.rows import Row, speculation_name
 from inferbook.report import markup
 from inferbook.report.canvas import (
@@ -37,6 +38,15 @@ def _key(label: str, marker: str = "o", colour: str = "black", filled: bool = Tr
     return Line2D([], [], linestyle="", marker=marker, color=colour, mfc=colour if filled else "white", label=label)
 
 
+def _doubts(rows: Iterable[Row], *workloads: str) -> list[Doubt]:
+    return [doubt for row in rows for name in workloads if name in row.tok_s for doubt in row.tok_s[name].doubts]
+
+
+def doubt_keys(doubts: Iterable[Doubt]) -> list[Line2D]:
+    """Legend entries that explain the daggers."""
+    return [_key(f"† {name}", "") for name in dict.fromkeys(doubt.name for doubt in doubts)]
+
+
 def trade_off(numbered: Mapping[int, Row]) -> Chart:
     """Aggregate against single-stream speed, in one panel for each model."""
     rows = list(numbered.values())
@@ -50,7 +60,10 @@ def trade_off(numbered: Mapping[int, Row]) -> Chart:
             x, y = row.tok_s[CONCURRENT].value, row.tok_s[SINGLE].value
             colour, marker = _WEIGHTS.get(row.weights, SKY), _SPECULATION.get(row.speculation or "", "P")
             axes.plot(x, y, marker, color=colour, mfc=colour if row.evidence == "measured" else "none", mew=1.3, ms=6)
-            points.append((x, y, f"{n}: {row.label}" if len(mine) <= _FEW else str(n)))
+            dx, dy = ((row.tok_s[name].margin or 0) * row.tok_s[name].value for name in (CONCURRENT, SINGLE))
+            axes.errorbar(x, y, dy, dx, "none", ecolor=colour, elinewidth=0.6)
+            mark = "†" * bool(_doubts([row], CONCURRENT, SINGLE))
+            points.append((x, y, f"{n}{mark}: {row.label}" if len(mine) <= _FEW else f"{n}{mark}"))
         axes.set(title=title, xlabel="All users together: concurrent decode (tok/s)", ylabel="One user alone (tok/s)")
         axes.set(xlim=(0, 1.15 * max(x for x, _, _ in points)), ylim=(0, 1.18 * max(y for _, y, _ in points)))
         axes.xaxis.set_major_formatter(THOUSANDS)
@@ -62,6 +75,7 @@ def trade_off(numbered: Mapping[int, Row]) -> Chart:
         *(_key(kind, filled=kind == "measured") for kind in sorted({row.evidence for row in rows})),
         *(Patch(color=_WEIGHTS.get(w, SKY), label=w.upper() if w else "weights not stated") for w in weights),
         *(_key(speculation_name(m) or "no speculation", _SPECULATION.get(m or "", "P"), GREY) for m in methods),
+        *doubt_keys(_doubts(rows, CONCURRENT, SINGLE)),
     ]
     figure.legend(handles=keys, loc="outside lower center", ncols=4)
     for axes, points in panels:
@@ -99,7 +113,7 @@ def headline(rows: Sequence[Row]) -> Chart:
     kinds = sorted({row.evidence for row in rows})
     keys = [Patch(color=colour, label=label) for label, colour in _ARCHITECTURES.values()]
     keys += [Patch(fc=GREY if k == "measured" else "white", ec=GREY, hatch="////", label=k) for k in kinds]
-    figure.legend(handles=keys, loc="outside lower center", ncols=4)
+    figure.legend(handles=[*keys, *doubt_keys(_doubts(rows, PREFILL, CONCURRENT))], loc="outside lower center", ncols=4)
     return Chart(figure, "Prefill and concurrent decode speed of each model in its best configuration")
 
 
@@ -110,7 +124,8 @@ def cost_curves(rows: Sequence[Row], prices: Prices) -> Chart:
     for i, row in enumerate(rows):
         costs = [economics.cost(row, prices, utilization=share) or 0 for share in shares]
         style, colour = "-" if row.evidence == "measured" else "--", (BLUE, ORANGE, GREEN, PURPLE, RED, SKY)[i % 6]
-        axes.plot(shares, costs, style, color=colour, label=f"{row.title}, {row.label} ({row.evidence} speed)")
+        speed = ", ".join([f"{row.evidence} speed", *(f"† {doubt.name}" for doubt in _doubts([row], CONCURRENT))])
+        axes.plot(shares, costs, style, color=colour, label=f"{row.title}, {row.label} ({speed})")
     axes.axvline(prices.utilization, color=GREY, linewidth=0.8, linestyle=":", label="the utilization assumed")
     axes.set(yscale="log", xlim=(0, 1.02), xlabel="Utilization", ylabel=f"{prices.currency} per million output tokens")
     axes.set_title("Predicted cost against utilization")
@@ -124,17 +139,22 @@ def cost_curves(rows: Sequence[Row], prices: Prices) -> Chart:
 
 
 def workloads(row: Row, prefill: Sequence[str]) -> Chart:
-    """One configuration's speed under each workload: the median as a bar, and each repeat as a dot."""
+    """One configuration's speed under each workload: the mean as a bar, and each repeat as a dot."""
     groups = {
         "Prompt tokens per second": [name for name in row.tok_s if name in prefill],
         "Generated tokens per second": [name for name in row.tok_s if name not in prefill],
     }
+    wrong = {name: [f"† {doubt.name}" for doubt in value.doubts] for name, value in row.tok_s.items()}
+    wrong |= {f.workload: [f.cause.name] for f in row.failures if f.workload and f.cause}
+    labels = {name: "\n".join([name, *wrong[name]]) for name in row.tok_s}
     groups = {label: names for label, names in groups.items() if names}
     figure = new_figure(0.6 + 0.55 * len(groups) + 0.32 * len(row.tok_s))
     panels = figure.subplots(len(groups), squeeze=False, height_ratios=[len(names) for names in groups.values()])
     for axes, (label, names) in zip(panels[:, 0], groups.items(), strict=True):
-        axes.barh(names, [row.tok_s[name].value for name in names], 0.6, color=SKY, label="measured median")
-        repeats = [(speed, name) for name in names for speed in row.tok_s[name].repeats]
+        axes.barh(
+            [labels[n] for n in names], [row.tok_s[n].value for n in names], 0.6, color=SKY, label="measured mean"
+        )
+        repeats = [(speed, labels[name]) for name in names for speed in row.tok_s[name].repeats]
         axes.plot(*zip(*repeats, strict=True), "o", color="black", ms=3, label="one repeat")
         axes.invert_yaxis()
         axes.set_xlabel(label)

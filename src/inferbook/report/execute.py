@@ -2,6 +2,7 @@
 
 import ast
 import logging
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,10 +17,14 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
-from inferbook import errors
-from inferbook.errors import InferbookError, InputError, suggest
+from inferbook import processes
+from inferbook.errors import InferbookError, InputError, SweepStopped, suggest
 
-_OURS = {kind.__name__: kind for kind in (errors.InputError, errors.SweepStopped)}
+# Errors in a kernel that are a message for the user, not a fault of the notebook.
+_OURS: dict[str, type[InferbookError]] = {
+    "InputError": InputError,
+    **dict.fromkeys(("SweepStopped", "Taken", "EnvironmentFault", "OSError"), SweepStopped),
+}
 
 
 def defaults(notebook: Path) -> dict[str, Any]:
@@ -42,7 +47,8 @@ def execute(notebook: Path, parameters: Mapping[str, object], root: Path) -> Not
     for name in parameters.keys() - known.keys():  # papermill would only warn
         raise InputError(f"{notebook} has no parameter '{name}'. {suggest(name, known)}")
     logging.getLogger("papermill").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory(prefix="inferbook-") as sockets:
+    short = len(os.fsencode(tempfile.gettempdir())) < 60  # a socket's whole path has about a hundred bytes
+    with processes.scratch(None if short else Path("/tmp")) as sockets:
 
         class Manager(AsyncKernelManager):
             """Always this Python, whichever kernels the user has registered, and no TCP port."""
@@ -53,7 +59,7 @@ def execute(notebook: Path, parameters: Mapping[str, object], root: Path) -> Not
 
             async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
                 # Cells' output arrives as messages. What the kernel itself prints on Ctrl-C only alarms.
-                await super().start_kernel(**options, stderr=subprocess.DEVNULL)
+                await super().start_kernel(**options, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
         try:
             executed: NotebookNode = papermill.execute_notebook(

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from inferbook.analysis.rows import Failure, Row
+from inferbook.analysis import intervals
+from inferbook.analysis.rows import Row
 from inferbook.analysis.study import Study, best, speed
 from inferbook.report import charts
 from inferbook.report import markup as m
@@ -16,7 +17,7 @@ from inferbook.spec.workload import CONCURRENT, PREFILL, SINGLE
 def coverage(study: Study) -> list[Html]:
     """How much of the matrix was measured, and on what."""
     measured = [row for row in study.family_rows if row.evidence == "measured"]
-    total = m.count(sum(len(e.configurations) for e in study.experiments if not e.smoke), "configuration")
+    total = m.count(len(study.family_configurations), "configuration")
     if not measured:
         return [m.paragraph("The matrix of {} is unmeasured. On a GPU node, <code>make book</code> runs it.", total)]
     parts = [
@@ -50,15 +51,13 @@ def _numbered(study: Study) -> dict[int, Row]:
     return dict(enumerate((row for row in study.rows if names & {*row.tok_s}), 1))
 
 
-def _speed(row: Row, workload: str) -> object:
+def speed_cell(row: Row, workload: str) -> object:
     lost = next((f.share for f in row.failures if f.workload == workload), None)
     if workload not in row.tok_s:
         return m.html('<span class="lost">failed</span>') if lost and lost.value == 1 else "–"
-    value = row.tok_s[workload]
     if lost:
-        return m.html('{}<small class="lost">{} lost</small>', m.figure(value), m.percent(lost.value))
-    half_range = (max(value.repeats) - min(value.repeats)) / 2 / value.value if len(value.repeats) > 1 else None
-    return m.html("{}{}", m.figure(value), m.small(f"±{half_range:.0%}") if half_range is not None else "")
+        return m.html('{}<small class="lost">{} lost</small>', m.figure(row.tok_s[workload]), m.percent(lost.value))
+    return m.with_margin(row.tok_s[workload])
 
 
 def speeds(study: Study) -> Html:
@@ -74,13 +73,12 @@ def speeds(study: Study) -> Html:
             *(m.html("{}{}", n.replace("-", " "), m.small("tok/s")) for n in names),
         ]
         lines = (
-            (row.title, [n, m.configuration(row), m.evidence(row, study), *(_speed(row, name) for name in names)])
+            (row.title, [n, m.configuration(row), m.evidence(row, study), *(speed_cell(row, name) for name in names)])
             for n, row in numbered.items()
         )
         legend = "A dash: not stated, or not measured yet. ≈: the source calls it approximate."
-        if any(len(value.repeats) > 1 for row in numbered.values() for value in row.tok_s.values()):
-            legend += " ±: half the range of the repeats on one server start, around their median."
-        parts += [m.table(head, m.by_model(lines), range(3, len(head))), m.paragraph("{}", m.small(legend))]
+        legend += " " + m.intervals(value for row in numbered.values() for value in row.tok_s.values())
+        parts += [m.table(head, m.by_model(lines), range(3, len(head))), m.paragraph("{}", m.small(legend.strip()))]
     else:
         parts.append(m.paragraph("No speed is on record for these workloads, published or measured."))
     others = [
@@ -105,7 +103,7 @@ def trade_off(study: Study) -> Chart | Html:
 
 def capacity(study: Study) -> Html:
     lines = [
-        (row.title, [m.configuration(row), m.evidence(row, study), m.figure(row.kv_tokens), _context(row)])
+        (row.title, [m.configuration(row), m.evidence(row, study), _kv_tokens(row), _context(row)])
         for row in study.rows
         if row.kv_tokens
     ]
@@ -114,37 +112,21 @@ def capacity(study: Study) -> Html:
     return m.table(["Configuration", "Evidence", "KV cache (tokens)", "At a context of"], m.by_model(lines), [2, 3])
 
 
+def _kv_tokens(row: Row) -> Html:
+    assert row.kv_tokens
+    cold = row.start and row.start.compile_cache == "cold"
+    return m.html("{}{}", m.figure(row.kv_tokens), m.small("first start: a later one may get more") if cold else "")
+
+
 def _context(row: Row) -> str:
     return f"{row.runs[0].identity.flags['max-model-len']:,}" if row.runs else "–"
-
-
-def _lost(failure: Failure) -> str:
-    share = m.figure(failure.share, m.percent(failure.share.value))
-    return f"{share} of {failure.workload}" if failure.workload else "did not start"
-
-
-def failures(study: Study) -> Html:
-    lines = [
-        (row.title, [m.configuration(row), m.evidence(row, study), ", ".join(map(_lost, row.failures)), _causes(row)])
-        for row in study.rows
-        if row.failures
-    ]
-    if not lines:
-        return m.paragraph("No failure is on record for these models, published or measured.")
-    return m.table(["Configuration", "Evidence", "Requests lost", "Cause"], m.by_model(lines))
-
-
-def _causes(row: Row) -> Html:
-    return m.join(
-        m.html('<div class="cause">{}</div>', cause) for cause in dict.fromkeys(f.reason for f in row.failures)
-    )
 
 
 def _state(study: Study, e: Experiment, c: Configuration) -> str:
     def state(row: Row) -> str:
         if row.failures:
             return "lost requests" if row.tok_s else "failed"
-        return "measured" if len(row.runs) >= len(e.workloads) * e.repeats else "partly measured"
+        return "measured" if len(row.runs) >= len(e.workloads_of(c)) * e.repeats else "partly measured"
 
     rows = [row for row in study.rows if row.configuration is c]
     states = [state(row) + " (shipped run)" * (not row.here) for row in rows]
@@ -175,17 +157,30 @@ def matrix(study: Study) -> Html:
     return m.table(["Configuration", "GPUs", "Named by", "State"], m.by_model(lines), [1])
 
 
+def _certainty(winner: Row, study: Study, workload: str) -> str:
+    """Whether a measured winner is really ahead of the next on the same machine."""
+    rivals = (row for row in study.family_rows if row.origin == winner.origin and row is not winner)
+    if winner.evidence != "measured" or not (nearest := best(rivals, speed(workload), lambda _: None)):
+        return ""
+    low = intervals.ratio(winner.tok_s[workload].repeats, nearest[0].tok_s[workload].repeats).low
+    rival = f"{nearest[0].title} ({nearest[0].label})"
+    if low is None:
+        return f"One run cannot show that it is ahead of {rival}."
+    return f"It is ahead of {rival}." if low > 1 else f"The repeats do not tell it apart from {rival}."
+
+
 def takeaway(study: Study) -> Html:
     """The fastest configuration for each purpose, by each kind of evidence."""
     sentences = [
         m.paragraph(
-            "<strong>{}:</strong> {} ({}), at {} tok/s {}",
+            "<strong>{}:</strong> {} ({}), at {} tok/s {} {} {}",
             *(purpose, row.title, row.label, m.figure(row.tok_s[workload]), m.badge(row.evidence)),
+            *(_certainty(row, study, workload), m.verdict(row)),
         )
         for purpose, workload in (("Many users", CONCURRENT), ("One fast user", SINGLE), ("Reading prompts", PREFILL))
         for row in best(study.family_rows, speed(workload), lambda row: row.evidence)
     ]
-    lead = "The fastest configurations on record that are not known to lose requests:"
+    lead = "The fastest configurations on record that are not known to lose requests or overstate their speed:"
     if not sentences:
         lead = "There is not yet a speed to choose a configuration by."
     return m.box("Takeaway", [m.paragraph(lead), *sentences], "tip")

@@ -1,14 +1,15 @@
 """The chapter on the smoke experiment."""
 
 import shlex
-from statistics import median
+from dataclasses import replace
 
 from inferbook.analysis import verdict
 from inferbook.analysis.rows import Row
 from inferbook.analysis.study import Study
-from inferbook.report import charts
+from inferbook.report import charts, detail, trouble
 from inferbook.report import markup as m
 from inferbook.report.canvas import Chart
+from inferbook.report.family import speed_cell
 from inferbook.report.markup import Html
 from inferbook.store.scrub import anonymous
 
@@ -47,21 +48,17 @@ def results(study: Study) -> Html:
     if not (row := _row(study)):
         return Html()
     lines = []
-    for name, workload in study.experiments[0].workloads.items():
-        runs = [run for run in row.runs if run.identity.workload == workload]
-        summaries = [run.summary for run in runs if run.summary]
-        ttfts = [s.median_ttft_ms for s in summaries if s.median_ttft_ms]
-        tpots = [s.median_tpot_ms for s in summaries if s.median_tpot_ms]
-        value = row.tok_s.get(name)
-        repeats = value and m.html("{}{}", m.figure(value), m.small(", ".join(map(m.number, value.repeats))))
-        shape = f"{workload.input_len:,} in, {workload.output_len:,} out, {workload.concurrency:,} at once"
+    for name, runs in row.by_workload.items():
+        workload = runs[0].identity.workload
+        given = f"{workload.input_len:,}" if workload.input_len else "text"
+        shape = f"{given} in, {workload.output_len:,} out, {workload.concurrency:,} at once"
+        each = ", ".join(map(m.number, row.tok_s[name].repeats)) if name in row.tok_s else "–"
         done = f"{sum(map(verdict.completed, runs))} of {len(runs) * workload.requests}"
-        latencies = [m.number(median(values)) if values else "–" for values in (ttfts, tpots)]
-        lines.append([m.html("{}{}", name, m.small(shape)), m.badge("measured"), repeats or "–", *latencies, done])
-    speed = m.html("tok/s{}", m.small("median, and each repeat"))
-    head = ["Workload", "Evidence", speed, "First token (ms)", "Per token (ms)", "Requests completed"]
-    causes = [m.paragraph("{}", reason) for reason in dict.fromkeys(failure.reason for failure in row.failures)]
-    return m.join([m.table(head, lines, range(2, 6)), *[m.box("Requests failed", causes, "warning")] * bool(causes)])
+        lines.append([m.html("{}{}", name, m.small(shape)), m.badge("measured"), speed_cell(row, name), each, done])
+    table = m.table(["Workload", "Evidence", "tok/s", "Each repeat", "Requests completed"], lines, range(2, 5))
+    shown = replace(study, rows=[row])
+    parts = [table, m.paragraph("{}", m.small(m.intervals(row.tok_s.values())))]
+    return m.join([*parts, detail.tables(shown), *[trouble.failures(shown)] * bool(m.verdict(row))])
 
 
 def description(study: Study) -> Html:

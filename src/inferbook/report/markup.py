@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup
 
+from inferbook.analysis.intervals import CONFIDENCE
 from inferbook.analysis.rows import Row, Value
 from inferbook.analysis.study import Study
 
@@ -75,6 +76,10 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.1f}"
 
 
+def significant(value: float, digits: int) -> str:
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(value)))}f}"
+
+
 def money(amount: float, currency: str) -> str:
     digits = 0 if amount >= 100 else max(2, 1 - math.floor(math.log10(amount)))
     return f"{currency}{' ' * currency.isalpha()}{amount:,.{digits}f}"
@@ -85,8 +90,29 @@ def percent(share: float) -> str:
 
 
 def figure(value: Value, text: str | None = None) -> str:
-    """The figure, marked where its source hedged it."""
-    return f"{'≈' * bool(value.qualifier)}{text or number(value.value)}"
+    """The figure, marked where its source hedged it or its runs are in doubt."""
+    return f"{'≈' * bool(value.qualifier)}{text or number(value.value)}{'†' * bool(value.doubts)}"
+
+
+def with_margin(value: Value, text: str | None = None) -> Html:
+    """The figure over its confidence interval. `intervals` words what that covers."""
+    if not value.repeats:
+        return html("{}", figure(value, text))
+    margin = "one run" if value.margin is None else f"±{value.margin:.{int(value.margin < 0.1)}%}"
+    return html("{}{}", figure(value, text), small(margin + " R" * value.across_restarts))
+
+
+def intervals(values: Iterable[Value]) -> str:
+    covers = {value.across_restarts for value in values if len(value.repeats) > 1}
+    what = f"the {CONFIDENCE:.0%} confidence interval of the mean, across"
+    texts = (f"±: {what} repeats on one server start; restarts may vary more.", f"± with R: {what} server restarts.")
+    return " ".join(texts[restarts] for restarts in sorted(covers))
+
+
+def verdict(row: Row) -> str:
+    """What is wrong with a row's runs, in a few words. Empty if nothing is."""
+    lost = (failure.cause.name if failure.cause else "lost requests" for failure in row.failures)
+    return ", ".join(dict.fromkeys([*lost, *(f"† {doubt.name}" for doubt in row.doubts)]))
 
 
 def count(n: int, noun: str) -> str:
@@ -104,6 +130,6 @@ def configuration(row: Row) -> Html:
 
 
 def evidence(row: Row, study: Study) -> Html:
-    """A measured row names its machine only where the study has several; the chapter's first box names them all."""
-    machines = {other.origin for other in study.family_rows if other.evidence == "measured"}
-    return html("{}{}", badge(row.evidence), "" if machines == {row.origin} else small(row.origin))
+    """With the row's verdict. A measured row names its machine only where the study has several."""
+    wrong = html('<small class="lost">{}</small>', verdict(row)) if verdict(row) else ""
+    return html("{}{}{}", badge(row.evidence), "" if study.machines == {row.origin} else small(row.origin), wrong)

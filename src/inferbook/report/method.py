@@ -9,6 +9,8 @@ _UNITS = {
     "tok_s": "tok/s",
     "kv_tokens": "tokens of KV cache",
     "failed_share": "of requests lost",
+    "slowdown_share": "slower",
+    "tok_s_per_rated_w": "tok/s for each rated watt",
     "monthly_cost": "dollars a month",
     "cost_per_million_tokens": "dollars a million tokens",
 }
@@ -24,8 +26,10 @@ def workloads(study: Study) -> Html:
         e = next(e for e in study.experiments if e.name == names[0])
         body.append(f"{', '.join(names)}: {m.count(e.repeats, 'repeat')}")
         for name, w in e.workloads.items():
-            sizes = (w.input_len, w.output_len, w.requests, w.concurrency, w.requests * (w.input_len + w.output_len))
-            body.append([name, *map(m.number, sizes), "prompt" if w.is_prefill else "generated"])
+            total = w.input_len and w.requests * (w.input_len + w.output_len)
+            sizes = (m.number(n) if n else "text" for n in (w.input_len, w.output_len, w.requests, w.concurrency))
+            title = m.html("{}{}", name, m.small("for speculation") if name in e.for_speculation else "")
+            body.append([title, *sizes, m.number(total) if total else "–", "prompt" if w.is_prefill else "generated"])
     head = ["Workload", "Tokens in", "Tokens out", "Requests", "At once", "Tokens in all", "Speed counts"]
     return m.table(head, body, range(1, 6))
 
@@ -38,17 +42,20 @@ def sources(study: Study) -> Html:
     return m.table(["Source", "Hardware and engine", "What is unknown"], lines)
 
 
+def amount(f: Figure) -> str:
+    value = m.percent(f.value) if f.metric.endswith("_share") else f"{f.value:,.10g}"
+    return " ".join(word for word in (f.qualifier, value, _UNITS[f.metric]) if word)
+
+
 def figures(study: Study) -> Html:
     """Every published figure, with the section that it comes from."""
     titles = {c.settings.model: c.title for e in study.experiments for c in e.configurations}
 
     def line(f: Figure) -> tuple[str, list[object]]:
         settings = (f.weights, f.layout or (f.gpus and f"{f.gpus} GPUs"), f.speculation != "none" and f.speculation)
-        value = m.percent(f.value) if f.metric == "failed_share" else f"{f.value:,.10g}"
-        amount = " ".join(word for word in (f.qualifier, value, _UNITS[f.metric]) if word)
         return titles.get(f.model or "", f.model or "The server"), [
             ", ".join(str(word) for word in (*settings, f.case) if word),
-            m.html("{}{}", amount, m.small(f.workload or "")),
+            m.html("{}{}", amount(f), m.small(f.workload or "")),
             m.html("{}{}", m.badge("published"), m.small(f"{study.sources[f.source].short}, “{f.section}”")),
             f.note or "",
         ]

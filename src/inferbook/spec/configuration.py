@@ -1,6 +1,5 @@
 """One cell of a matrix, and the `vllm serve` command that it stands for."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from pydantic import JsonValue
 
 from inferbook.spec.layout import Layout
 from inferbook.spec.settings import Model, Settings
+from inferbook.spec.values import as_text
 
 NAMING = ("model", "weights", "layout", "speculation")
 _KV_DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
@@ -66,7 +66,7 @@ def _words(name: str, value: JsonValue) -> list[str]:
     if isinstance(value, bool) and "." not in name:
         return [f"--{name}" if value else f"--no-{name}"]
     items = value if isinstance(value, list) else [value]
-    return [f"--{name}", *(v if isinstance(v, str) else json.dumps(v, separators=(",", ":")) for v in items)]
+    return [f"--{name}", *map(as_text, items)]
 
 
 def name_of(settings: Settings, changes: tuple[str, ...]) -> str:

@@ -13,11 +13,11 @@ from inferbook.errors import InputError, suggest
 from inferbook.spec.configuration import Configuration
 from inferbook.spec.matrix import ExperimentFile, Matrix, flatten
 from inferbook.spec.values import Name
-from inferbook.spec.workload import Workload
+from inferbook.spec.workload import Workload, WorkloadEntry
 from inferbook.spec.yamlfile import YamlFile
 
 
-class _Workloads(RootModel[Annotated[dict[Name, Workload], Field(min_length=1)]]):
+class _Workloads(RootModel[Annotated[dict[Name, WorkloadEntry], Field(min_length=1)]]):
     pass
 
 
@@ -27,26 +27,48 @@ class Experiment:
     title: str
     smoke: bool
     repeats: int
+    restart: bool  # whether each repeat has a server start of its own
     workloads: Mapping[str, Workload]
+    for_speculation: frozenset[str]
     configurations: Sequence[Configuration]
 
     @property
     def name(self) -> str:
         return self.path.stem
 
+    def workloads_of(self, c: Configuration) -> dict[str, Workload]:
+        """Some workloads run only with speculation, and on the configurations that it is compared with."""
+        wanted = c.settings.speculation != "none" or any(self.baseline(other) is c for other in self.configurations)
+        return {name: w for name, w in self.workloads.items() if wanted or name not in self.for_speculation}
+
+    def baseline(self, c: Configuration) -> Configuration | None:
+        """The configuration without speculation that is most like a speculating one."""
+
+        def place(x: Configuration) -> tuple[object, ...]:
+            return x.settings.model, x.settings.weights, x.settings.layout, x.settings.power_cap_w
+
+        if c.settings.speculation == "none":
+            return None
+        plain = [x for x in self.configurations if x.settings.speculation == "none" and place(x) == place(c)]
+        return min(plain, key=lambda x: len({*x.changes} ^ {*c.changes}), default=None)
+
 
 def load(path: Path) -> Experiment:
     source = YamlFile(path)
     file = source.parse(ExperimentFile, source.data)
-    workloads = _workloads(source, file.workloads)
+    entries = _workloads(source, file.workloads)
+    workloads = {name: entry.workload() for name, entry in entries.items()}
+    for_speculation = frozenset(name for name, entry in entries.items() if entry.for_speculation)
+    if for_speculation == workloads.keys():
+        source.fail(("workloads",), "all are `for_speculation`. Remove that from at least one.")
     configurations = Matrix(source, file).configurations()
-    longest = max(workloads, key=lambda name: workloads[name].input_len + workloads[name].output_len)
-    needed = workloads[longest].input_len + workloads[longest].output_len
+    needed, longest = max((w.longest_prompt + w.output_len, name) for name, w in workloads.items())
     for c in configurations:
         if (context := min(c.settings.context, c.settings.overlay(c.cpu or c.settings).context)) < needed:
             problem = f"'{longest}' needs {needed:,} tokens, and {c.name} has a context of {context:,}."
             source.fail(("workloads",), f"{problem} Raise `context`, or shorten the workload.")
-    return Experiment(path, file.title or path.stem, file.smoke, file.repeats, workloads, configurations)
+    title = file.title or path.stem
+    return Experiment(path, title, file.smoke, file.repeats, file.restart, workloads, for_speculation, configurations)
 
 
 def load_all(path: Path) -> list[Experiment]:
@@ -59,7 +81,7 @@ def load_all(path: Path) -> list[Experiment]:
     return [load(file) for file in files]
 
 
-def _workloads(source: YamlFile, value: object) -> dict[str, Workload]:
+def _workloads(source: YamlFile, value: object) -> dict[str, WorkloadEntry]:
     if not isinstance(value, str):
         return source.parse(_Workloads, value, ("workloads",)).root
     folders = (project.TEMPLATE / "experiments", source.path.parent)

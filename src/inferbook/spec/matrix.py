@@ -1,7 +1,6 @@
 """Expand a file's matrix into configurations, refusing those that cannot work."""
 
 import itertools
-import json
 import math
 import re
 from collections.abc import Iterator
@@ -9,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, StrictBool
 
 from inferbook.errors import suggest
 from inferbook.spec.configuration import NAMING, Checkpoint, Configuration, name_of
 from inferbook.spec.layout import Layout
 from inferbook.spec.settings import Model, Settings
-from inferbook.spec.values import Count, Name
+from inferbook.spec.values import Count, Name, as_text
 from inferbook.spec.yamlfile import Key, Strict, YamlFile
 
 MAX_COMBINATIONS = 1000
@@ -31,6 +30,7 @@ class ExperimentFile(Strict):
     smoke: bool = False
     workloads: Any = "standard"
     repeats: Annotated[Count, Field(le=100)] = 1
+    restart: StrictBool = False
     models: Annotated[dict[Name, Model], Field(min_length=1)]
     defaults: Settings = Settings()
     cpu: Settings | None = None
@@ -67,7 +67,7 @@ class Matrix:
                 continue
             cell = self._configuration(at, changes, settings)
             # Selectors may overlap, and a setting may change nothing: the PCIe workarounds on one GPU.
-            if (effect := (settings.model, settings.engine, cell.launch())) not in seen:
+            if (effect := (settings.model, settings.engine, settings.power_cap_w, cell.launch())) not in seen:
                 seen.append(effect)
                 named_by = tuple(source for source, names in named.items() if name in names)
                 kept.append(replace(cell, headline=name in headline, named_by=named_by))
@@ -78,7 +78,7 @@ class Matrix:
     def _check_overlays(self) -> None:
         overlays: dict[Key, Settings] = {("models", n, "settings"): m.settings for n, m in self._file.models.items()}
         for at, settings in (overlays | {("cpu",): self._file.cpu or Settings()}).items():
-            for axis in {*NAMING, *["engine"] * (at == ("cpu",))} & settings.model_fields_set:
+            for axis in {*NAMING, *["engine", "power_cap_w"] * (at == ("cpu",))} & settings.model_fields_set:
                 self._source.fail((*at, axis), "cannot be set here. Move it into `matrix`.")
 
     def _axes(self, block: Block, at: Key) -> Axes:
@@ -165,4 +165,4 @@ def _changes(base: Settings, settings: Settings) -> tuple[str, ...]:
 def flatten(settings: Settings) -> dict[str, str]:
     """Every setting, flag and variable as text."""
     values = settings.model_dump(exclude={"flags", "env"}) | settings.flags | settings.env
-    return {k: v if isinstance(v, str) else json.dumps(v, separators=(",", ":")) for k, v in values.items()}
+    return {k: as_text(v) for k, v in values.items()}

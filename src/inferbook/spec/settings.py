@@ -31,6 +31,7 @@ _OWNED_FLAGS = {
         "speculative-config": "Use `speculation`.",
         "model tokenizer revision tokenizer-revision": "Name it under `models`; add @COMMIT to choose a revision.",
         "host port uds served-model-name config": "Remove it.",
+        "disable-log-stats": "Remove it: runs are checked against the server's counters.",
         "api-key hf-token": "Remove it: flags are stored with every run. Export HF_TOKEN in your shell instead.",
     }.items()
     for flag in flags.split()
@@ -57,6 +58,11 @@ def _variable(name: str) -> str:
 
 def _variable_value(value: Any) -> Any:
     return str(int(value) if isinstance(value, bool) else value) if isinstance(value, int | float) else value
+
+
+def _watts(value: Any) -> Any:
+    match = re.fullmatch(r"(\d+) ?w", str(value), re.IGNORECASE)
+    return int(match[1]) if match else value
 
 
 def engine_choice(value: object) -> str:
@@ -99,6 +105,7 @@ class Settings(Strict):
     max_num_seqs: Count = 256
     gpu_memory_utilization: Share = 0.9
     pcie_workarounds: StrictBool = False
+    power_cap_w: Annotated[Count | None, BeforeValidator(_watts)] = None
     engine: Annotated[str, BeforeValidator(lambda v: v if v == "default" else engine_choice(v))] = "default"
     flags: dict[Annotated[str, AfterValidator(_flag)], JsonValue] = Field(default_factory=dict)
     env: dict[Annotated[str, AfterValidator(_variable)], Annotated[str, BeforeValidator(_variable_value)]] = Field(

@@ -1,5 +1,6 @@
 """The kinds of value that experiment files hold, as people write them."""
 
+import json
 import re
 from typing import Annotated, Any
 
@@ -17,6 +18,11 @@ def one_of(*choices: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+def as_text(value: object) -> str:
+    """A value as a command line or a name gives it."""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
 def _tokens(value: Any) -> Any:
     match = re.fullmatch(r"(\d+) ?k", str(value), re.IGNORECASE)
     return int(match[1]) * 1024 if match else value
@@ -32,4 +38,4 @@ Count = Annotated[int, Field(gt=0, strict=True)]
 Tokens = Annotated[Count, BeforeValidator(_tokens)]
 Share = Annotated[float, Field(gt=0, le=1, strict=True)]
 Name = Annotated[str, AfterValidator(_name)]
-SECRET_NAME = re.compile(r"(^|_)(TOKEN|API_?KEY|ACCESS_KEY|SECRET|PASSWORD)(_KEY|_ID)?$", re.IGNORECASE)
+SECRET_NAME = re.compile(r"((^|_)(TOKEN|APIKEY|SECRET|PASSW(OR)?D)|_KEY)(_ID)?$", re.IGNORECASE)

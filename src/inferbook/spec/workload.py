@@ -1,24 +1,47 @@
 """The load that is put on a server."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, StrictBool, model_validator
 
 from inferbook.spec.values import Count, Tokens
 from inferbook.spec.yamlfile import Strict
 
 # The report knows these names: it sets them beside the published figures, and draws and prices them.
 PREFILL, SINGLE, CONCURRENT = "prefill", "single-decode", "concurrent-decode"
+# Model-written requests for long answers, one on each line. They are not in a run's key, so they never change.
+PROMPTS = Path(__file__).with_name("prompts.txt")
+_LONGEST_PROMPT = 256  # tokens, with room for a chat template
 
 
 class Workload(Strict):
-    """Requests of one fixed shape, made of random tokens, with at most `concurrency` in flight."""
+    """Requests for answers of one length, with at most `concurrency` in flight.
 
-    kind: Literal["random"] = "random"
-    input_len: Tokens
+    Prompts are `input_len` random tokens, or else our own text in the model's chat template.
+    """
+
+    kind: Literal["random", "text"] = "random"
+    input_len: Tokens | None = None
     output_len: Tokens
     requests: Annotated[Count, Field(le=1_000_000)]
     concurrency: Count
+
+    @model_validator(mode="after")
+    def _prompt_length(self) -> Self:
+        if self.kind == "random" and self.input_len is None:
+            raise ValueError("`input_len` is missing. Add it.")
+        if self.kind == "text" and self.input_len is not None:
+            raise ValueError("text prompts have their own lengths. Remove `input_len`.")
+        return self
+
+    @property
+    def longest_prompt(self) -> int:
+        return self.input_len or _LONGEST_PROMPT
+
+    @property
+    def at_once(self) -> int:
+        return min(self.requests, self.concurrency)
 
     @property
     def is_prefill(self) -> bool:
@@ -27,5 +50,13 @@ class Workload(Strict):
 
     def warm_up(self) -> "Workload":
         """One short wave of the same prompts' shape, so that the kernels for it are compiled before the clock runs."""
-        wave = {"requests": min(self.requests, self.concurrency), "output_len": min(self.output_len, 8)}
-        return self.model_copy(update=wave)
+        return self.model_copy(update={"requests": self.at_once, "output_len": min(self.output_len, 8)})
+
+
+class WorkloadEntry(Workload):
+    """A workload as a file gives it: with what decides where it runs, which is no part of a run's key."""
+
+    for_speculation: StrictBool = False
+
+    def workload(self) -> Workload:
+        return Workload(**self.model_dump(exclude={"for_speculation"}))

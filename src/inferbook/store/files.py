@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,11 +29,22 @@ def _write(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
+def _sync(folder: Path) -> None:
+    """Without this, a crash of the machine could lose the names of files whose content is safe."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems cannot
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def write_file(path: Path, content: bytes) -> None:
     draft = _draft(path)
     try:
         _write(draft, content)
         draft.replace(path)
+        _sync(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -43,6 +55,7 @@ def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
         draft.mkdir()
         for name, content in files.items():
             _write(draft / name, content)
+        _sync(draft)
         draft.rename(path)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from inferbook.store.files import decode, encode, write_file, write_folder
-from inferbook.store.records import FORMAT, Request, Run, Start
+from inferbook.store.records import FORMAT, Reading, Request, Run, Start
 from inferbook.store.scrub import without_secrets
 
 
@@ -50,17 +51,28 @@ class Store:
         write_file(self.start_folder(start.id) / "server.log", _text(log))
 
     def add_run(
-        self, run: Run, requests: Sequence[Request] = (), details: Mapping[str, object] | None = None, log: str = ""
+        self,
+        run: Run,
+        requests: Sequence[Request] = (),
+        readings: Sequence[Reading] = (),
+        details: Mapping[str, object] | None = None,
+        log: str = "",
     ) -> None:
         files = {"run.json": encode(run)}
-        if requests:
-            table = "".join(request.model_dump_json() + "\n" for request in requests)
-            files["requests.jsonl.gz"] = gzip.compress(_text(table), compresslevel=6, mtime=0)
+        for name, records in (("requests", requests), ("readings", readings)):
+            if table := "".join(record.model_dump_json() + "\n" for record in records):
+                files[f"{name}.jsonl.gz"] = gzip.compress(table.encode(), compresslevel=1, mtime=0)
         if details:
             files["details.json"] = _text(json.dumps({"format": FORMAT, **details}, indent=1) + "\n")
         if log:
             files["client.log"] = _text(log)
         write_folder(self.run_folder(run), files)
+
+    def remove_drafts(self) -> None:
+        """Remove what a killed sweep left half written. Only the holder of the sweep's lock may call this."""
+        for place in ("", "runs/*/", "starts/", "starts/*/"):
+            for draft in self.path.glob(f"{place}.draft-*"):
+                shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
     def ledger(self) -> Ledger:
         file = self.path / "ledger.json"

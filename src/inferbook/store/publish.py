@@ -36,7 +36,7 @@ def check(runs: Sequence[Run]) -> None:
     for run in runs:
         if run.identity.dummy_weights:
             raise InputError(f"{run.configuration} ran on dummy weights, which measure nothing real. {remedy}")
-        settings = run.identity.model_dump(mode="json", include={"flags", "env"})
+        settings = run.identity.model_dump(mode="json", include={"flags", "env", "shell"})
         if _scrubbed(settings) != settings:
             raise InputError(f"The flags or env of {run.configuration} hold a path, address or host name. {remedy}")
 
@@ -53,7 +53,9 @@ def _scrubbed(value: JsonValue) -> JsonValue:
 def _content(file: Path) -> bytes:
     if file.suffix == ".json":
         return (json.dumps(_scrubbed(json.loads(file.read_bytes())), indent=1, ensure_ascii=False) + "\n").encode()
-    if file.name.endswith(".jsonl.gz"):
+    if file.name == "readings.jsonl.gz":  # numbers only
+        return file.read_bytes()
+    if file.name == "requests.jsonl.gz":
         rows = [json.loads(line) for line in gzip.decompress(file.read_bytes()).splitlines()]
         lines = (json.dumps(row | {"error": _scrubbed(row["error"])}, separators=(",", ":")) + "\n" for row in rows)
         return gzip.compress("".join(lines).encode(), compresslevel=6, mtime=0)

@@ -32,11 +32,28 @@ class Figure(Record):
     speculation: Lower | None = None
     gpus: int | None = None
     case: str | None = None  # the source's own description, where the settings do not identify the configuration
-    metric: Literal["tok_s", "kv_tokens", "failed_share", "monthly_cost", "cost_per_million_tokens"]
+    metric: Literal[
+        "tok_s",
+        "kv_tokens",
+        "failed_share",
+        "slowdown_share",
+        "tok_s_per_rated_w",
+        "monthly_cost",
+        "cost_per_million_tokens",
+    ]
     workload: str | None = None
     value: float = Field(ge=0, allow_inf_nan=False)
     qualifier: Literal["about", "nearly"] | None = None
     note: str | None = None
+
+
+class CapPoint(Record):
+    """One load at one cap, in the public power sweep."""
+
+    context_tokens: int
+    users: int
+    cap_w: int
+    tok_s: float = Field(gt=0, allow_inf_nan=False)
 
 
 def _read(model: type[R], path: Path) -> list[R]:
@@ -54,6 +71,10 @@ def _read(model: type[R], path: Path) -> list[R]:
     except ValidationError as invalid:
         first = invalid.errors()[0]
         raise InputError(f"{path}:{rows.line_num}: {first['loc'][0]}: {first['msg']}") from None
+
+
+def power_sweep(folder: Path) -> list[CapPoint]:
+    return _read(CapPoint, folder / "power-sweep.csv")
 
 
 def load(folder: Path) -> tuple[dict[str, Source], list[Figure]]:

@@ -71,6 +71,7 @@ class Identity(Record):
     engine: EngineId
     client: EngineId
     hardware: Hardware
+    shell: Mapping[str, str] | None = None  # the engine's tuning variables that the user had exported
 
     @property
     def dummy_weights(self) -> bool:
@@ -91,8 +92,16 @@ class Request(Record):
     error: str | None
 
 
+class Percentiles(Record):
+    """A failed request counts as slower than any other. None: too few values, or it falls on a failed request."""
+
+    p50: float | None = None
+    p90: float | None = None
+    p99: float | None = None
+
+
 class Summary(Record):
-    """The per-request table added up. Tokens and latencies count only the requests that got every token."""
+    """The per-request table added up. Tokens count only in the requests that got all of theirs."""
 
     duration_s: float
     completed: int
@@ -100,8 +109,50 @@ class Summary(Record):
     truncated: int
     input_tokens: int
     output_tokens: int
-    median_ttft_ms: float | None
-    median_tpot_ms: float | None
+    steady_tok_s: float | None = None  # the workload's own speed until the server began to run out of work
+    peak_concurrency: int | None = None
+    ttft_ms: Percentiles = Percentiles()
+    tpot_ms: Percentiles = Percentiles()
+    chunk_gap_ms: Percentiles = Percentiles()
+
+
+class Counters(Record):
+    """How much the server's own counters grew during a run. None: it does not have that counter."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    preemptions: int | None = None
+    drafts: int | None = None
+    draft_tokens: int | None = None
+    accepted_tokens: int | None = None
+
+
+class Reading(Record):
+    """One look at one card. None: the card does not tell."""
+
+    gpu: int  # its place among those that the run used
+    time_s: float  # stored: from the first request's start
+    power_w: float | None
+    energy_j: float | None
+    cap_w: int | None
+    sm_clock_mhz: int | None
+    memory_clock_mhz: int | None
+    temperature_c: int | None
+    throttle_reasons: int | None  # NVML's bit mask
+    memory_mib: int | None
+
+
+class Telemetry(Record):
+    """The readings between the first request and the last answer. Energy is summed over the cards used."""
+
+    counter_j: float | None
+    integrated_j: float | None
+    longest_gap_s: float
+    mean_sm_clock_mhz: float | None = None
+    peak_temperature_c: int | None = None
+    peak_memory_mib: int | None = None
+    throttled: Mapping[str, float] = {}  # reason: the share of readings, on the card where it is largest
 
 
 class Capacity(Record):
@@ -125,6 +176,8 @@ class Start(Stored):
     env: Mapping[str, str]
     seconds: float
     capacity: Capacity = Capacity()
+    compile_cache: Literal["warm", "cold"] | None = None  # None: nothing was compiled or loaded
+    idle_w: float | None = None  # all cards used, with the model loaded
     error: str | None = None
 
 
@@ -139,4 +192,7 @@ class Run(Stored):
     configuration: str
     workload: str
     summary: Summary | None = None
+    counters: Counters | None = None
+    client_cpu: float | None = None  # the share of one core that the load client used
+    telemetry: Telemetry | None = None
     error: str | None = None

@@ -9,13 +9,20 @@ from pathlib import Path
 from inferbook.spec.values import SECRET_NAME
 
 _USUAL_ROOTS = "home root Users tmp var opt usr mnt media data scratch srv work workspace nfs gpfs lustre"
+# vLLM logs its arguments, and HTTP errors quote headers and signed addresses.
+_LABELLED = re.compile(
+    r"""(\bBearer +|(?:api[_-]key|hf[_-]token)(?:'?[:=] ?\[?'?| (?=\S*\d))|[?&][\w-]*(?:token|signature)=)"""
+    r"""(?!None|True|False)[\w.~+/=%-]{4,}""",
+    re.IGNORECASE,
+)
 
 
 def without_secrets(text: str) -> str:
     for name, value in os.environ.items():
         if SECRET_NAME.search(name) and len(value) >= 8:
             text = text.replace(value, "<secret>")
-    return re.sub(r"\bhf_[A-Za-z0-9]{30,}|(?<=://)[^\s/@:]+:[^\s/@]+(?=@)", "<secret>", text)
+    text = re.sub(r"\bhf_[A-Za-z0-9]{30,}|(?<=://)[^\s/@:]+:[^\s/@]+(?=@)", "<secret>", text)
+    return _LABELLED.sub(r"\1<secret>", text)
 
 
 @cache

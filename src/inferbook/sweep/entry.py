@@ -29,6 +29,6 @@ def study(
         warnings.filterwarnings("ignore", "IProgress not found")  # the hub's progress bars, which are off anyway
         from inferbook.sweep.runner import Sweep  # slow imports, which reading does not need
 
-        sweep = Sweep(store, root)
-        sweep.run(sweep.plan(cells, measure))
+        with Sweep(store, root) as sweep:
+            sweep.run(sweep.plan(cells, measure))
     return load(experiments, root, store)

@@ -1,5 +1,6 @@
 """Work out what each configuration still needs on this machine, and in which order to do it."""
 
+import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ from inferbook.spec.configuration import Checkpoint, Configuration, Launch
 from inferbook.spec.experiment import Experiment
 from inferbook.spec.settings import engine_choice
 from inferbook.store.records import Identity, Revision, Run
+from inferbook.store.scrub import without_secrets
 
 Mode = bool | str  # True: what is missing; "failed": that and what failed; "all": everything
 
@@ -56,7 +58,8 @@ class Step:
             "env": dict(self.launch.env),
             "engine": self.engine.id.version,
             "gpus": c.layout.gpus,
-            "workloads": list(self.experiment.workloads),
+            "power_cap_w": c.settings.power_cap_w,
+            "workloads": list(self.experiment.workloads_of(c)),
             "headline": c.headline,
             "named_by": list(c.named_by),
             "skipped": self.skipped,
@@ -81,8 +84,12 @@ def place(e: Experiment, c: Configuration, host: Host) -> Step:
     # One client for all versions, so that a difference between two engines is theirs.
     client = engines.resolve(default if "/" in default else "default", gpu=not on_cpu)
     step = Step(e, c, c.launch(on_cpu), engine, client)
-    if not on_cpu and c.layout.gpus > gpus:
+    if without_secrets(stored := json.dumps([step.launch.flags, step.launch.env])) != stored:
+        raise InputError(f"{e.path}: `flags` or `env` holds a secret, and would store it. Export it in your shell.")
+    if (not on_cpu or c.settings.power_cap_w) and c.layout.gpus > gpus:
         step.skipped = f"needs {c.layout.gpus} GPU{'s' * (c.layout.gpus > 1)}; this machine has {gpus or 'none'}"
+    elif c.settings.power_cap_w and os.environ.get("INFERBOOK_SET_POWER_CAPS") != "1":
+        step.skipped = "changes the power cap, which takes --set-power-caps (make: CAPS=1) and root"
     else:
         step.skipped = engine.obstacle() or client.obstacle()
     return step
@@ -90,23 +97,29 @@ def place(e: Experiment, c: Configuration, host: Host) -> Step:
 
 def tasks(step: Step, host: Host, stored: Mapping[tuple[str, int], Run], mode: Mode) -> list[Task]:
     """The runs that a step with pinned checkpoints is to make, given the newest stored run of each key and repeat."""
-    launch, wanted = step.launch, dict[tuple[str, int], Task]()
-    for name, workload in step.experiment.workloads.items():
+    e, c, launch, wanted = step.experiment, step.configuration, step.launch, dict[tuple[str, int], Task]()
+    shell = {name: value for name, value in step.engine.shell_settings().items() if name not in launch.env}
+    for name, workload in e.workloads_of(c).items():
         identity = Identity(
-            checkpoints={role: Revision(name=c.name, revision=c.revision) for role, c in launch.checkpoints.items()},
+            checkpoints={role: Revision(name=x.name, revision=x.revision) for role, x in launch.checkpoints.items()},
             flags=launch.flags,
             env=launch.env,
             workload=workload,
             engine=step.engine.id,
             client=step.client.id,
-            hardware=host.hardware(step.configuration.layout.gpus),
+            hardware=host.hardware(c.layout.gpus, c.settings.power_cap_w),
+            shell=shell or None,
         )
-        wanted |= {(identity.key, repeat): Task(name, repeat, identity) for repeat in range(step.experiment.repeats)}
+        wanted |= {(identity.key, repeat): Task(name, repeat, identity) for repeat in range(e.repeats)}
 
     def due(run: Run | None) -> bool:
-        return run is None or mode == "all" or (mode == "failed" and verdict.status(run) != "ok")
+        if run is None or mode == "all" or (mode == "failed" and verdict.status(run) != "ok"):
+            return True
+        earlier = (stored[run.key, repeat] for repeat in range(run.repeat) if (run.key, repeat) in stored)
+        return e.restart and run.summary is not None and any(other.start == run.start for other in earlier)
 
-    return [task for slot, task in wanted.items() if due(stored.get(slot))]
+    missing = [task for slot, task in wanted.items() if due(stored.get(slot))]
+    return sorted(missing, key=lambda task: task.repeat) if e.restart else missing
 
 
 def in_order(steps: Iterable[Step]) -> list[Step]:

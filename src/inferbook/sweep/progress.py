@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 
 from inferbook.measure.session import Task
+from inferbook.store.scrub import without_secrets
 from inferbook.sweep.plan import Step
 
 # Rough figures for the first estimate, which the sweep's own pace then corrects. They enter no result. The GPU speeds
@@ -17,21 +18,24 @@ _HEARTBEAT_S = 60
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(without_secrets(text), file=sys.stderr, flush=True)
 
 
 def _task_s(task: Task) -> float:
     w, kind = task.identity.workload, task.identity.hardware.kind
     decode_tok_s = min(_CONCURRENT_TOK_S[kind], _SINGLE_TOK_S[kind] * w.concurrency)
-    return 1 + w.requests * (w.input_len / _PREFILL_TOK_S[kind] + w.output_len / decode_tok_s)
+    return 1 + w.requests * (w.longest_prompt / _PREFILL_TOK_S[kind] + w.output_len / decode_tok_s)
 
 
-def _start_s(step: Step) -> float:
-    return _START_S[step.tasks[0].identity.hardware.kind]
+def _start_s(step: Step, index: int) -> float:
+    """The time for starting a server that falls to one of the step's tasks."""
+    task = step.tasks[index]
+    starts = index == 0 or (step.experiment.restart and task.repeat != step.tasks[index - 1].repeat)
+    return _START_S[task.identity.hardware.kind] * starts
 
 
 def estimate_s(steps: Iterable[Step]) -> float:
-    return sum(_start_s(step) + sum(map(_task_s, step.tasks)) for step in steps if step.pending)
+    return sum(_start_s(step, i) + _task_s(task) for step in steps if step.pending for i, task in enumerate(step.tasks))
 
 
 def duration(seconds: float) -> str:
@@ -60,7 +64,7 @@ class Progress:
             self.say(f"  still working, {duration(time.monotonic() - self._began)} in")
 
     def finish_task(self, step: Step, index: int, typical: bool) -> None:
-        self._advance(_task_s(step.tasks[index]) + (_start_s(step) if index == 0 else 0), typical)
+        self._advance(_task_s(step.tasks[index]) + _start_s(step, index), typical)
 
     def only_left(self, steps: Iterable[Step], typical: bool) -> None:
         """Drop all work but these steps."""

@@ -3,15 +3,15 @@
 import errno
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-
-from filelock import FileLock, Timeout
+from typing import Self
 
 from inferbook import project
 from inferbook.analysis import verdict
+from inferbook.analysis.doubts import doubts
 from inferbook.errors import EnvironmentFault, InputError, SweepStopped
-from inferbook.measure import machine
+from inferbook.measure import caps, client, machine, occupancy
 from inferbook.measure.checkpoints import Checkpoints
 from inferbook.measure.server import stall_limit_s
 from inferbook.measure.session import Session
@@ -22,12 +22,14 @@ from inferbook.store.records import Run
 from inferbook.store.scrub import anonymous
 from inferbook.sweep import plan
 from inferbook.sweep.plan import Mode, Step
-from inferbook.sweep.progress import Progress
+from inferbook.sweep.progress import Progress, say
 
 FAULTS_IN_A_ROW = 3
 
 
 class Sweep:
+    """Only `preview` works outside a `with`, which holds the store, and the cards once a plan needs them."""
+
     def __init__(self, store: Store, root: Path | None) -> None:
         stall_limit_s()  # refuse a bad value now
         self.store = store
@@ -37,6 +39,19 @@ class Sweep:
         self.faulted: list[Step] = []
         self._shipped = Store(root / project.SHIPPED if root else store.path)
         self._unavailable: dict[str, EnvironmentFault] = {}
+        self._locks = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as locks:
+            locks.enter_context(occupancy.hold_store(self.store.path))
+            self.store.remove_drafts()
+            caps.recover(say)
+            self.host = machine.detect()  # a cap may have changed just now
+            self._locks = locks.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._locks.close()
 
     def preview(self, cells: Iterable[tuple[Experiment, Configuration]]) -> list[Step]:
         """The steps with the commits pinned so far, without touching the network or the disk."""
@@ -52,10 +67,21 @@ class Sweep:
             try:
                 step.pin({role: self._pin(c) for role, c in step.launch.checkpoints.items()})
                 step.tasks = plan.tasks(step, self.host, stored, mode)
+                if step.tasks:
+                    client.require_open_files(task.identity.workload for task in step.tasks)
             except EnvironmentFault as fault:
                 self.skip(step, fault)
+        self._take_cards(plan.pending(steps))
         self.note(steps)
         return steps
+
+    def _take_cards(self, steps: Sequence[Step]) -> None:
+        with self.host.cards(max((step.configuration.layout.gpus for step in steps), default=0)) as cards:
+            self._locks.enter_context(occupancy.reserve(cards))
+            occupancy.wait_until_free(cards, say)
+            for step in steps:
+                if cap_w := step.configuration.settings.power_cap_w:
+                    step.skipped = caps.obstacle(cards[: step.configuration.layout.gpus], cap_w)
 
     def _pin(self, checkpoint: Checkpoint) -> Checkpoint:
         if checkpoint.name not in self._unavailable:
@@ -77,14 +103,8 @@ class Sweep:
                 if step.skipped:
                     ledger.skipped[step.name] = anonymous(step.skipped)
 
-    def run(self, steps: Sequence[Step]) -> list[Run]:
-        try:
-            with FileLock(self.store.path / "sweep.lock", blocking=False):
-                return self._run(plan.pending(steps))
-        except Timeout:
-            raise SweepStopped(f"Another sweep is writing to {self.store.path}. Wait for it, or stop it.") from None
-
-    def _run(self, steps: Sequence[Step]) -> list[Run]:
+    def run(self, planned: Sequence[Step]) -> list[Run]:
+        steps = plan.pending(planned)
         progress, runs = Progress(steps), list[Run]()
         for i, step in enumerate(steps):
             progress.only_left(steps[i:], typical=False)
@@ -103,11 +123,13 @@ class Sweep:
 
     def _attempt(self, step: Step, progress: Progress, runs: list[Run]) -> Exception | None:
         try:
-            for index, run in enumerate(self._session(step, progress).measure(step.tasks)):
-                runs.append(run)
-                progress.finish_task(step, index, typical=verdict.status(run) == "ok")
-                again = index > 0 and run.error is not None and run.error == runs[-2].error
-                progress.say(f"  {run.workload} #{run.repeat + 1}: {_outcome(run, again)} ({progress.left})")
+            # Closed here, not by the garbage collector: in a notebook a traceback would keep the server and cap alive.
+            with closing(self._session(step, progress).measure(step.tasks)) as measured:
+                for index, run in enumerate(measured):
+                    runs.append(run)
+                    progress.finish_task(step, index, typical=verdict.status(run) == "ok")
+                    again = index > 0 and run.error is not None and run.error == runs[-2].error
+                    progress.say(f"  {run.workload} #{run.repeat + 1}: {_outcome(run, again)} ({progress.left})")
         except (EnvironmentFault, InputError) as fault:
             return fault
         except OSError as error:
@@ -126,10 +148,9 @@ class Sweep:
             engine=step.engine,
             client_engine=step.client,
             launch=step.launch,
-            gpus=step.configuration.layout.gpus,
             tokenizer=folders.get("tokenizer", folders["model"]),
-            experiment=step.experiment.name,
-            configuration=step.configuration.name,
+            experiment=step.experiment,
+            configuration=step.configuration,
             say=progress.say,
             tick=progress.tick,
         )
@@ -162,8 +183,7 @@ class Sweep:
 
 
 def _outcome(run: Run, same_reason: bool) -> str:
-    speed, status = verdict.tok_s(run), verdict.status(run)
-    if status == "ok":
-        return f"{speed:,.1f} tok/s"
-    lost = f"{status}, {verdict.failed(run)} of {run.identity.workload.requests} requests lost."
-    return lost if same_reason else f"{lost} {verdict.reason(run)}"
+    if not (cause := verdict.cause(run)):
+        return " ".join([f"{verdict.tok_s(run):,.1f} tok/s", *(f"† {doubt.text}" for doubt in doubts(run))])
+    lost = f"{verdict.status(run)} ({cause.name}), {verdict.failed(run)} of {run.identity.workload.requests} lost."
+    return lost if same_reason else f"{lost} {verdict.reason(run)}\n    {cause.remedy}"

@@ -1,4 +1,4 @@
-"""Run by the engine's Python. Reads a JSON list of `vllm serve` commands; prints its parser's complaint about each."""
+"""Run by the engine's Python. Prints its parser's complaint about each `vllm serve` command in a JSON file."""
 
 import argparse
 import contextlib
@@ -7,6 +7,7 @@ import io
 import json
 import sys
 import typing
+from pathlib import Path
 
 from vllm import platforms
 from vllm.config import SpeculativeConfig
@@ -52,4 +53,4 @@ if __name__ == "__main__":
         platforms.current_platform = CpuPlatform()
     parser = FlexibleArgumentParser()
     ServeSubcommand().subparser_init(parser.add_subparsers(dest="subparser"))
-    print(json.dumps([complaint(parser, command) for command in json.load(sys.stdin)]))
+    print(json.dumps([complaint(parser, command) for command in json.loads(Path(sys.argv[1]).read_text())]))

@@ -1,8 +1,12 @@
 """Run by the engine's Python: `vllm bench serve`, imported once and forked for each job.
 
-The only argument is a folder. A job is a file job.json in it, {"arguments", "log"}; the answer is the file `exit`.
+The arguments are a folder and the tokenizer. A job is the file job.json in the folder, {"arguments", "log"}; the answer
+is the file `exit`.
 """
 
+import contextlib
+import functools
+import gc
 import json
 import os
 import sys
@@ -10,6 +14,7 @@ import time
 import traceback
 from pathlib import Path
 
+from vllm.benchmarks import serve
 from vllm.benchmarks.serve import add_cli_args, main
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
@@ -33,6 +38,10 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     parser = FlexibleArgumentParser()
     add_cli_args(parser)
+    with contextlib.suppress(Exception):  # then each job loads it, and reports what is wrong
+        serve.get_tokenizer = functools.cache(serve.get_tokenizer)
+        serve.get_tokenizer(sys.argv[2], tokenizer_mode="auto", trust_remote_code=False)
+    gc.freeze()  # or each fork would walk, and so copy, all that was imported
     while True:
         if not (folder / "job.json").exists():
             time.sleep(0.02)

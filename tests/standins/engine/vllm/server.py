@@ -4,17 +4,32 @@ import json
 import os
 import random
 import re
+import resource
+import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 DEATHS = {
     "oom": "torch.OutOfMemoryError: CUDA out of memory in <b>/home/someone/model.py</b>",
+    "kv": "ValueError: To serve at least one request with the model's max seq len (262144), 9 GiB KV cache is needed",
+    "weights": "ValueError: There is no module or parameter named 'ple.weight_scale'",
     "compiler": "RuntimeError: Could not find nvcc and default cuda_home='/usr/local/cuda' doesn't exist",
+    "leaks": f"ValueError: bad header Bearer {os.getenv('HF_TOKEN')}",
+    "leaks-a-fault": f"GatedRepoError: 401 Client Error for {os.getenv('HF_TOKEN')}",
     "disk": "OSError: [Errno 28] No space left on device",
 }
+
+LOSSES = {"drops": 0.25, "storm-drops": 0.25, "refuses": 1}
+COLD = "Compiling a graph for compile range (1, 8192) takes 9.00 s"
+STATE = Path(os.environ["STANDIN_STATE"])
+
+
+def state(name, default):
+    return float((STATE / name).read_text()) if (STATE / name).exists() else default
 
 
 def note(**event):
@@ -37,7 +52,26 @@ def speeds(command):
     one *= 1.3 if "tensor-parallel" in command else 1
     if "speculative" in command:
         many, one = (many * 0.4, one * 4) if "dflash" in command else (many * 0.8, one * 1.9)
+    cap = state(f"limit_mw{os.environ['CUDA_VISIBLE_DEVICES'][0]}", 600_000) / 600_000
+    many, one = many * cap**0.4 * state("speed", 1), one * cap**0.1 * state("speed", 1)
     return {"many": many * noise(0.98, 1.02), "one": one * noise(0.98, 1.02)}
+
+
+def count(counters, load, command, fault):
+    served = load["num_prompts"] - load["lost"]
+    counters["prompt_tokens"] += served * load["input_len"]
+    counters["generation_tokens"] += served * load["output_len"] * (2 if fault == "other-users" else 1)
+    counters["prefix_cache_hits"] += served * load["input_len"] // 2 * (fault == "cached")
+    counters["num_preemptions"] += 3 * load["num_prompts"] * (fault in ("storm", "storm-drops"))
+    if "speculative" in command:
+        counters["spec_decode_num_drafts"] += 100
+        counters["spec_decode_num_accepted_tokens"] += 150 if load["dataset_name"] == "custom" else 255
+
+
+def linger(*_):
+    """The driver frees a server's memory a while after its end."""
+    (STATE / "held_until").write_text(str(time.time() + 1.5))
+    os._exit(0)
 
 
 def serve(arguments):
@@ -47,11 +81,21 @@ def serve(arguments):
     worker = subprocess.Popen(["sleep", "300"], start_new_session=True)  # outlives us, as EngineCore does
     gpus = os.environ["CUDA_VISIBLE_DEVICES"]
     note(event="start", command=command, gpus=gpus, pids=[os.getpid(), worker.pid], p2p=os.getenv("NCCL_P2P_DISABLE"))
+    note(event="limits", open_files=resource.getrlimit(resource.RLIMIT_NOFILE)[0])
     print(f"INFO 01-01 00:00:00 [a.py:1] token {os.getenv('HF_TOKEN')} on {os.uname().nodename} in {Path.cwd()}")
     print("INFO 01-01 00:00:00 [a.py:1] GPU KV cache size: 1,234,567 tokens", flush=True)
     if "--mistyped" in arguments:
         print("vllm: error: unrecognized arguments: --mistyped")
         sys.exit(2)
+    print(f"INFO 01-01 00:00:00 [a.py:1] {'Directly load the compiled graph' if state('compiled', 0) else COLD}")
+    print("INFO 01-01 00:00:00 [a.py:1] non-default args: {'api_key': ['from-a-config-file']}", flush=True)
+    (STATE / "compiled").write_text("1")
+    (STATE / "working").write_text("0")
+    counters = Counter(generation_tokens=7)
+    if time.time() < state("held_until", 0):
+        die(DEATHS["oom"])
+    if fault == "lingers":
+        signal.signal(signal.SIGTERM, linger)
     if fault in DEATHS:
         die(DEATHS[fault])
     if fault == "silent-start":
@@ -67,7 +111,7 @@ def serve(arguments):
             self.wfile.write(text.encode())
 
         def do_GET(self):
-            self.reply('vllm:generation_tokens_total{engine="0"} 7.0\n')
+            self.reply("".join(f'vllm:{name}_total{{engine="0"}} {n}\n' for name, n in counters.items()))
 
         def do_POST(self):
             load = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -75,14 +119,19 @@ def serve(arguments):
                 if fault == "first-request":
                     die("AssertionError: the first request")
                 return self.reply(json.dumps({"usage": {"completion_tokens": 2}}))
-            note(event="load", **load)
-            hit = (
-                load["random_output_len"] > 8 and load["max_concurrency"] > 4
-            )  # the concurrent decode, not its warm-up
+            (STATE / "working").write_text("1")
+            note(event="load", cap_w=state(f"limit_mw{gpus[0]}", 600_000) / 1000, **load)
+            hit = load["output_len"] > 8 and load["max_concurrency"] > 4  # the concurrent decode, not its warm-up
             if hit and fault == "dies-midway":
                 die("RuntimeError: the engine died")
             if hit and fault == "hangs-midway":
                 time.sleep(300)
-            return self.reply(json.dumps(speeds(command) | {"lost": 0.25 * (hit and fault == "drops")}))
+            while hit and fault == "waits" and not (STATE / "go").exists():
+                time.sleep(0.02)
+            if hit and fault == "recaps":
+                (STATE / f"limit_mw{gpus[0]}").write_text("500000")
+            load["lost"] = int(load["num_prompts"] * (hit and LOSSES.get(fault, 0)))
+            count(counters, load, command, fault)
+            return self.reply(json.dumps(speeds(command) | {"lost": load["lost"], "fault": hit and fault}))
 
     ThreadingHTTPServer(("127.0.0.1", int(arguments[arguments.index("--port") + 1])), Handler).serve_forever()

@@ -1,0 +1,35 @@
+# Runs only with --set-power-caps (make: CAPS=1), as root. docs/power.md says how caps are set and restored.
+title: Power caps
+repeats: 3
+
+# Three of the standard workloads and speculation's. The concurrent one is smaller, so that it fits one card's cache.
+workloads:
+  prefill:           {input_len: 4096, output_len: 1,    requests: 128, concurrency: 16}
+  single-decode:     {input_len: 128,  output_len: 1024, requests: 4,   concurrency: 1}
+  concurrent-decode: {input_len: 200,  output_len: 1000, requests: 256, concurrency: 64}
+  text-decode:       {kind: text,      output_len: 256,  requests: 12,  concurrency: 1, for_speculation: true}
+
+models:
+  qwen3.8-27b:
+    title: Qwen3.8-27B
+    architecture: dense
+    checkpoints:
+      nvfp4: Inferact/Qwen3.8-27B-NVFP4
+  qwen3.6-35b-a3b:
+    title: Qwen3.6-35B-A3B
+    architecture: moe
+    checkpoints:
+      nvfp4: nvidia/Qwen3.6-35B-A3B-NVFP4
+    speculation:
+      mtp: {method: mtp, num_speculative_tokens: 3, moe_backend: triton}
+
+defaults:
+  weights: nvfp4
+  context: 32k
+  max_num_seqs: 64
+  gpu_memory_utilization: 0.92
+
+matrix:
+  - model: [qwen3.8-27b, qwen3.6-35b-a3b]
+    speculation: [none, mtp]
+    power_cap_w: [600, 450, 300, 550, 350, 500, 400]  # not in order, so that a room warming up makes no trend

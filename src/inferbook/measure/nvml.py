@@ -1,0 +1,111 @@
+"""The boundary to NVIDIA's management library. Cards go by UUID, and every figure carries its unit."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pynvml
+
+from inferbook.errors import EnvironmentFault
+from inferbook.store.records import Gpu, Reading
+
+THROTTLE_REASONS = {
+    "power cap": pynvml.nvmlClocksEventReasonSwPowerCap,
+    "heat": pynvml.nvmlClocksEventReasonSwThermalSlowdown | pynvml.nvmlClocksEventReasonHwThermalSlowdown,
+    "hardware slowdown": pynvml.nvmlClocksEventReasonHwSlowdown | pynvml.nvmlClocksEventReasonHwPowerBrakeSlowdown,
+}
+_UNTOLD = (pynvml.NVMLError_NotSupported, pynvml.NVMLError_FunctionNotFound, pynvml.NVMLError_NoPermission)
+_REPAIR = "Repair the driver until nvidia-smi works, or set CUDA_VISIBLE_DEVICES= (empty) to use the CPU."
+Error = pynvml.NVMLError
+
+
+class Card:
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self.handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+        self.uuid: str = pynvml.nvmlDeviceGetUUID(self.handle)
+
+    def ask(self, query: Callable[..., Any], *arguments: object) -> Any:
+        """The answer to one of NVML's queries, or None where this card or driver does not give one."""
+        try:
+            return query(self.handle, *arguments)
+        except _UNTOLD:
+            return None
+
+    def _thousandths(self, query: Callable[..., Any]) -> float | None:
+        value = self.ask(query)
+        return None if value is None else value / 1000
+
+    def describe(self) -> Gpu:
+        memory_mib = pynvml.nvmlDeviceGetMemoryInfo(self.handle).total // 2**20
+        return Gpu(name=pynvml.nvmlDeviceGetName(self.handle), memory_mib=memory_mib, power_cap_w=self.cap_w())
+
+    def limit_mw(self) -> int | None:
+        """The limit that software has set, exactly."""
+        limit: int | None = self.ask(pynvml.nvmlDeviceGetPowerManagementLimit)
+        return limit
+
+    def set_limit_mw(self, limit: int) -> None:
+        pynvml.nvmlDeviceSetPowerManagementLimit(self.handle, limit)
+
+    def cap_w(self) -> int | None:
+        """The limit in force, which the server's controller may hold below the one that software has set."""
+        limit = self.ask(pynvml.nvmlDeviceGetEnforcedPowerLimit) or self.limit_mw()
+        return round(limit / 1000) if limit else None
+
+    def cap_range_w(self) -> tuple[float, float] | None:
+        ends = self.ask(pynvml.nvmlDeviceGetPowerManagementLimitConstraints)
+        return (ends[0] / 1000, ends[1] / 1000) if ends else None
+
+    def read(self, place: int) -> Reading:
+        memory = self.ask(pynvml.nvmlDeviceGetMemoryInfo)
+        return Reading(
+            gpu=place,
+            energy_j=self._thousandths(pynvml.nvmlDeviceGetTotalEnergyConsumption),
+            time_s=time.perf_counter(),
+            power_w=self._thousandths(pynvml.nvmlDeviceGetPowerUsage),
+            cap_w=self.cap_w(),
+            sm_clock_mhz=self.ask(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_SM),
+            memory_clock_mhz=self.ask(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_MEM),
+            temperature_c=self.ask(pynvml.nvmlDeviceGetTemperature, pynvml.NVML_TEMPERATURE_GPU),
+            throttle_reasons=self.ask(pynvml.nvmlDeviceGetCurrentClocksEventReasons),
+            memory_mib=memory and memory.used // 2**20,
+        )
+
+    def occupant(self) -> str | None:
+        """Who is using the card. A desktop does not count; processes of other containers show only as memory."""
+
+        def pids(query: Callable[..., Any]) -> set[int]:
+            return {process.pid for process in self.ask(query) or ()}
+
+        desktop = pids(pynvml.nvmlDeviceGetGraphicsRunningProcesses)
+        if others := sorted(pids(pynvml.nvmlDeviceGetComputeRunningProcesses) - desktop):
+            return f"process {', '.join(map(str, others))}"
+        memory = self.ask(pynvml.nvmlDeviceGetMemoryInfo)
+        if memory and memory.used > max(2 * 2**30, memory.total / 20):
+            return f"something that holds {memory.used / 2**30:.1f} GiB"
+        return None
+
+
+@contextmanager
+def cards() -> Iterator[list[Card]]:
+    """All cards, in NVML's order; none if the library is not installed. One that fails is never taken for none."""
+    try:
+        try:
+            pynvml.nvmlInit()
+        except pynvml.NVMLError_LibraryNotFound:
+            found = False
+        else:
+            found = True
+        try:
+            yield [Card(index) for index in range(pynvml.nvmlDeviceGetCount() if found else 0)]
+        finally:
+            if found:
+                pynvml.nvmlShutdown()
+    except pynvml.NVMLError as error:
+        raise EnvironmentFault("driver", f"NVIDIA's library is installed but fails: {error}. {_REPAIR}") from error
+
+
+def driver_version() -> str:
+    return str(pynvml.nvmlSystemGetDriverVersion())

@@ -1,0 +1,127 @@
+"""Child processes and scratch folders that do not outlive us, however we end."""
+
+import fcntl
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from inferbook.guard import OPEN_FILES
+
+Command = Sequence[str | Path]
+_GUARD = [sys.executable, "-P", str(Path(__file__).with_name("guard.py"))]
+_SCRATCH = ".inferbook-scratch-"
+
+
+class Process:
+    """A command under a guard, which ends its whole tree when it exits or we do."""
+
+    def __init__(self, command: Command, env: Mapping[str, str], log: Path) -> None:
+        self.log = log
+        with log.open("wb") as output:
+            self._guard = subprocess.Popen(
+                [*_GUARD, *command],
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._guard.poll()
+
+    def output(self) -> str:
+        return self.log.read_text(encoding="utf-8", errors="replace")
+
+    def tree(self) -> list[psutil.Process]:
+        """The command's process, followed by its descendants."""
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(self._guard.pid).children(recursive=True)
+        return []
+
+    def activity(self) -> object:
+        """Changes while the process gets on: its log grows, or helpers such as compilers come and go."""
+        return self.log.stat().st_size, {process.pid for process in self.tree()}
+
+    def stop(self) -> None:
+        assert self._guard.stdin
+        self._guard.stdin.close()
+        if self._guard.wait() == -signal.SIGKILL:  # someone killed the guard itself
+            with suppress(ProcessLookupError):
+                os.killpg(self._guard.pid, signal.SIGKILL)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def open_file_limit() -> int:
+    """How many files and connections a guarded process may hold."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return max(soft, OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES))
+
+
+def run(command: Command, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> tuple[int, str, str]:
+    """Run a command to its end under a guard. Returns its exit code, stdout and stderr."""
+    theirs, ours = os.pipe()
+    try:
+        with subprocess.Popen(
+            [*_GUARD, *command],
+            env=env,
+            cwd=cwd,
+            stdin=theirs,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        ) as guard:
+            try:
+                output, errors = guard.communicate()
+            finally:
+                os.close(ours)
+        return guard.returncode, output, errors
+    finally:
+        os.close(theirs)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[bool]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            held = False
+        else:
+            held = True
+        yield held
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def scratch(parent: Path | None = None) -> Iterator[Path]:
+    """A temporary folder, locked while in use. Those that killed processes left in the same place are removed."""
+    for old in (parent or Path(tempfile.gettempdir())).glob(f"{_SCRATCH}*"):
+        with suppress(OSError):
+            if time.time() - old.stat().st_mtime > 1:  # a newer one may be about to be locked
+                with _locked(old) as abandoned:
+                    if abandoned:
+                        shutil.rmtree(old)
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=parent) as folder, _locked(Path(folder)):
+        yield Path(folder)

@@ -1,0 +1,57 @@
+"""The known causes of a failure. Measuring picks the log line to store by them, and reading classifies that line."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cause:
+    name: str
+    remedy: str
+    pattern: str = "$^"
+
+
+IN_THE_LOG = (
+    Cause(
+        "KV too small",
+        "Lower `context` or `max_num_seqs`, raise `gpu_memory_utilization`, or use `kv_dtype: fp8` or more GPUs.",
+        r"To serve at least one request with the model|No available memory for the cache blocks"
+        r"|exceeds available Mamba cache blocks|larger than the maximum number of tokens that can be stored",
+    ),
+    Cause(
+        "out of memory",
+        "If the weights loaded, lower `gpu_memory_utilization` or `max_num_seqs`; else use smaller ones or more GPUs.",
+        r"OutOfMemoryError|not enough GPU memory|CUDA (error: )?out of memory|CUBLAS_STATUS_ALLOC_FAILED",
+    ),
+    Cause(
+        "weights",
+        "This vLLM cannot load the checkpoint. Try another `engine`, or another checkpoint of the model.",
+        r"There is no module or parameter named|weights were not initialized from checkpoint|SafetensorError"
+        r"|Cannot find any model weights|Model architectures .* are not supported|Unknown quantization method"
+        r"|Attempted to load weight",
+    ),
+)
+PREEMPTION = Cause(
+    "preemption storm",
+    "The KV cache cannot hold this load. Lower `max_num_seqs`, or use `kv_dtype: fp8`, smaller weights or more GPUs.",
+)
+# These match how the harness words what it saw.
+OBSERVED = (
+    Cause(
+        "hang",
+        "On several GPUs, try `pcie_workarounds: true`. If it was only slow, raise INFERBOOK_STALL_S.",
+        r"^The server hung",
+    ),
+    Cause(
+        "engine death",
+        "Read server.log, and the kernel's log for a lack of host memory. Try again, or with another `engine`.",
+        r"^The server (died|could not complete)",
+    ),
+    Cause("did not start", "Read server.log: vLLM may not support these settings on this hardware.", r"^The server ex"),
+    Cause("load client", "Read client.log beside the run.", r"^The load client"),
+)
+LOST = Cause("lost requests", "Read server.log, and the errors in requests.jsonl.gz beside the run.")
+
+
+def find(text: str, causes: tuple[Cause, ...]) -> Cause | None:
+    return next((cause for cause in causes if re.search(cause.pattern, text)), None)

@@ -1,0 +1,115 @@
+"""Accept a delivered server: all that can be checked before the first sweep."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from inferbook import processes, project
+from inferbook.errors import EnvironmentFault, SweepStopped
+from inferbook.measure import client, cpu_build, inspection, machine, nvml, occupancy
+from inferbook.measure import engine as engines
+from inferbook.measure.checkpoints import RESERVE_BYTES, Checkpoints, free_bytes
+from inferbook.measure.inspection import Check, check
+from inferbook.spec.configuration import Configuration
+from inferbook.spec.experiment import Experiment
+from inferbook.store.folder import Store
+from inferbook.sweep.plan import default_engine
+from inferbook.sweep.progress import say
+
+Cells = Sequence[tuple[Experiment, Configuration]]
+_ENGINE_BYTES = 15 * 10**9  # roughly the official vLLM and its compiled kernels
+
+
+def examine(cells: Cells, store: Store, load: bool) -> Iterator[Check]:
+    gpus = 0
+    try:
+        for found in _cards(load):
+            gpus += found.name == "card"
+            yield found
+    except EnvironmentFault as fault:
+        yield Check("driver", "failed", str(fault))
+    yield _compiler(gpus > 0)
+    yield _open_files(cells)
+    yield from _checkpoints(cells, store)
+    yield from _disks(store.path)
+
+
+def _cards(load: bool) -> Iterator[Check]:
+    with machine.visible_cards() as cards:
+        if not cards:
+            yield Check("cards", "skipped", "no NVIDIA GPU was found, so only the rest is checked")
+            return
+        yield inspection.driver()
+        kinds = sorted({card.describe().name for card in cards})
+        remedy = "A sweep uses only those like the largest."
+        yield check("cards", len(kinds) == 1, f"{len(cards)}: {', '.join(kinds)}", remedy)
+        yield from inspection.topology(cards)
+        for card in cards:
+            yield from inspection.card(card)
+            yield from _load_test(card, load)
+
+
+def _load_test(card: nvml.Card, wanted: bool) -> Iterator[Check]:
+    status: inspection.Status = "skipped"
+    why = "the card is in use" if wanted else "left out by --no-load"
+    try:
+        if wanted and not card.occupant():
+            engine = engines.resolve(default_engine(), gpu=True)
+            engine.install(say)
+            why = f"there is no python beside {engine.vllm}"
+            if engine.python:
+                with occupancy.reserve([card]):
+                    yield from inspection.under_load(card, engine)
+                return
+    except (EnvironmentFault, SweepStopped) as obstacle:
+        why, status = str(obstacle), "failed" if isinstance(obstacle, EnvironmentFault) else "skipped"
+    yield inspection.link(card, None)
+    yield Check("load test", status, why, card.index)
+
+
+def _compiler(gpu: bool) -> Check:
+    if not gpu:
+        obstacle = cpu_build.obstacle()
+        return check("compiler", not obstacle, obstacle or "the CPU engine can be built", "Nothing can be measured.")
+    missing = [name for name, found in (("nvcc", engines.has_nvcc()), ("g++", shutil.which("g++"))) if not found]
+    detail = f"{' and '.join(missing)} missing" if missing else "nvcc and g++ found"
+    return check("compiler", not missing, detail, "Kernels compile at the first start. environment.yml brings both.")
+
+
+def _open_files(cells: Cells) -> Check:
+    try:
+        client.require_open_files(workload for e, _ in cells for workload in e.workloads.values())
+    except EnvironmentFault as fault:
+        return Check("open files", "failed", str(fault))
+    return Check("open files", "ok", f"up to {processes.open_file_limit():,}")
+
+
+def _checkpoints(cells: Cells, store: Store) -> Iterator[Check]:
+    wanted = {x: c.launch().needs_weights(role) for _, c in cells for role, x in c.checkpoints.items()}
+    checkpoints, sizes = Checkpoints(store), []
+    for checkpoint, weights in wanted.items():
+        try:
+            sizes.append(checkpoints.missing_bytes(checkpoints.pin(checkpoint, remember=False), weights))
+        except EnvironmentFault as fault:
+            yield Check("checkpoints", "warning", str(fault))
+            if fault.kind == "network":
+                return
+    if sizes:
+        yield Check("checkpoints", "ok", f"{len(sizes)} of {len(wanted)} within reach")
+        detail = f"{free_bytes() / 1e9:,.0f} GB free for checkpoints, {sum(sizes) / 1e9:,.1f} GB to download"
+        bad: inspection.Status = "failed" if max(sizes) + RESERVE_BYTES > free_bytes() else "warning"
+        remedy = "Point HF_HOME at a larger disk, or sweep with --evict, which needs room for the largest alone."
+        yield check("disk", sum(sizes) + RESERVE_BYTES <= free_bytes(), detail, remedy, bad=bad)
+
+
+def _disks(results: Path) -> Iterator[Check]:
+    places = (
+        ("results", results, RESERVE_BYTES, "pass --results"),
+        ("engines", project.cache(), _ENGINE_BYTES, "set INFERBOOK_CACHE"),
+        ("temporary files", Path(tempfile.gettempdir()), RESERVE_BYTES, "set TMPDIR"),
+    )
+    for what, path, needed, remedy in places:
+        free = free_bytes(path)
+        detail = f"{free / 1e9:,.0f} GB free for {what}"
+        yield check("disk", free >= needed, detail, f"Make room for {needed / 1e9:g} GB, or {remedy}.")

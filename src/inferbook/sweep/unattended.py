@@ -1,0 +1,44 @@
+"""Let a sweep go on after its terminal has gone, as it does when an SSH connection drops."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TextIO
+
+from inferbook.store.scrub import without_secrets
+
+
+class _Tee:
+    """A stream that also goes into a log. Neither a dead terminal nor a full disk makes it fail."""
+
+    def __init__(self, stream: TextIO, log: Path) -> None:
+        self._stream, self._log = stream, log
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with suppress(OSError), self._log.open("a", encoding="utf-8") as log:
+            log.write(without_secrets(text))
+        self._try(lambda: self._stream.write(text))
+        return len(text)
+
+    def flush(self) -> None:
+        self._try(self._stream.flush)
+
+    def _try(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+
+
+def outlive_terminal(log: Path) -> None:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    with suppress(OSError), log.open("a") as file:
+        print(f"\n== {datetime.now(UTC):%Y-%m-%d %H:%M} UTC, process {os.getpid()}", file=file)
+    sys.stdout, sys.stderr = _Tee(sys.stdout, log), _Tee(sys.stderr, log)

@@ -1,0 +1,124 @@
+"""`inferbook compare`, on runs written straight into stores."""
+
+import json
+
+import pytest
+from support import run_of
+from typer.testing import CliRunner
+
+from inferbook.cli import app
+from inferbook.errors import InputError
+from inferbook.spec.workload import Workload
+from inferbook.store.folder import Store
+from inferbook.store.records import Counters, EngineId, Hardware, Machine, Start
+
+NEWER = EngineId(version="0.34.0", build="official")
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def add(folder, speeds, name="m/bf16/tp2", driver="580", restart=False, cached=0, **identity):
+    """A speed of 0 stands for a run that lost a request."""
+    store = Store(folder)
+    machine = Machine(cpu="Chip", cores=2, memory_gib=8, os="Linux", python="3.11", driver=driver)
+    for repeat, speed in enumerate(speeds):
+        if restart or not repeat:
+            store.add_start(start := Start(machine=machine, command=[], env={}, seconds=1), "")
+        run = run_of(4 if speed else 3, **{"flags": {"name": name}} | identity)
+        summary = run.summary.model_copy(update={"duration_s": 40 / (speed or 1000)})
+        facts = {"repeat": repeat, "start": start.id, "configuration": name, "summary": summary}
+        store.add_run(run.model_copy(update=facts | {"counters": Counters(output_tokens=40, cached_tokens=cached)}))
+
+
+def compare(*arguments):
+    done = CliRunner().invoke(app, ["compare", *arguments, "--json"], catch_exceptions=False)
+    return done.exit_code, json.loads(done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "verdict", "code"),
+    [
+        ([100, 101, 99], [110, 111, 109], "faster", 0),
+        ([100, 101, 99], [99, 100, 98], "no worse", 0),
+        ([100, 101, 99], [90, 91, 89], "slower", 1),
+        ([100, 101, 99], [80, 100, 120], "unclear", 3),
+        ([100, 101, 99], [50], "unclear", 3),
+        ([100, 101, 99], [200, 0, 200], "broken", 1),
+        ([100, 0, 99], [50, 51, 49], "repaired", 0),
+        ([100, 0, 99], [100, 0, 99], "unclear", 3),
+    ],
+)
+def test_the_exit_code_gates_an_upgrade(here, base, new, verdict, code):
+    add(here / "results/local", base)
+    add(here / "results/local", new, engine=NEWER)
+    found, [pair] = compare("0.33.0", "engine=0.34*")
+    assert (pair["verdict"], found, pair["differences"]) == (verdict, code, {"engine": ["0.33.0", "0.34.0"]})
+
+
+def test_two_machines_and_the_tolerance(here):
+    add(here / "old", [100, 101, 99], restart=True)
+    add(here / "new", [90, 91, 89], restart=True, driver="590", hardware=Hardware(kind="gpu", name="Other", count=1))
+    code, [pair] = compare("old", "new", "--tolerance", "15%")
+    assert (code, pair["interval_covers"], pair["differences"].keys()) == (
+        0,
+        "restarts",
+        {"gpu", "power_cap_w", "driver"},
+    )
+    expected = {"base": 100, "new": 90, "ratio": 0.9, "low": 0.8787, "high": 0.9218}
+    assert pair["figures"]["tok_s"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_configurations_pair_up_by_the_rest_of_their_names(here):
+    for name, speed in {
+        "m/bf16/tp2": 100,
+        "m/bf16/1gpu": 50,
+        "m/fp8/1gpu": 75,
+        "m/fp8/tp2": 200,
+        "m/bf16/pp2": 9,
+    }.items():
+        add(here / "results/local", [speed, speed], name)
+    code, pairs = compare("BF16", "fp8")
+    assert {p["new"]: p["figures"].get("tok_s", {}).get("ratio") for p in pairs} == {
+        "m/fp8/tp2": 2,
+        "m/fp8/1gpu": 1.5,
+        None: None,
+    }
+    assert (code, compare("bf16", "fp8", "--only", "tp2")[0]) == (3, 0)  # what was not measured does not pass
+    assert compare("m/bf16/tp2", "m/fp8/1gpu")[1][0]["interval_covers"] == "repeats"
+
+
+def test_one_key_measured_twice_is_told_apart_by_what_changed(here):
+    add(here / "results/local", [100, 101])
+    add(here / "results/local", [50, 51], driver="590")
+    assert compare("driver=580", "driver=590")[0] == 1
+
+
+@pytest.mark.parametrize(
+    "change", [{"cached": 30}, {"workload": Workload(input_len=16, output_len=10, requests=4, concurrency=4)}]
+)
+def test_an_inflated_speed_or_another_load_passes_nothing(here, change):
+    add(here / "old", [100, 101])
+    add(here / "new", [186, 187], **change)
+    assert compare("old", "new")[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("results/local", "old"), r"engine is 0.33.0 in some and 0.34.0 in others.*'results/local,engine=0.33.0'"),
+        (("old", "old"), "on both sides"),
+        (("old", "old,tp22"), "Did you mean 'tp2'"),
+        (("old", "nowhere"), "'nowhere' is no folder with runs"),
+        (("old", "0.34.0", "--only", "fp8"), "and fits --only"),
+        (("old", "0.34.0", "--tolerance", "5"), "Write it as 5%"),
+    ],
+)
+def test_bad_sides_are_refused(here, arguments, message):
+    for folder, engine in (("old", {}), ("results/local", {}), ("results/local", {"engine": NEWER})):
+        add(here / folder, [100, 101], **engine)
+    with pytest.raises(InputError, match=message):
+        compare(*arguments)

@@ -12,12 +12,13 @@ from matplotlib.text import Text
 from support import ROOT, page
 
 from inferbook import sweep
-from inferbook.report import costs, family, overview
+from inferbook.report import costs, family, overview, power
 from inferbook.report.canvas import Chart
 from inferbook.spec.experiment import load_all
 
 pytestmark = pytest.mark.rehearsal
 FAULTS = {"Flash-Next-NVFP4": "oom", r"gemma-4-31B-it .*speculative": "drops", "Super.*NVFP4.*mtp": "dies-midway"}
+FAULTS |= {"gemma-4-26B-A4B-NVFP4": "storm", "Qwen3.6-27B ": "cached"}
 
 
 def overlaps(chart):
@@ -40,7 +41,7 @@ def test_make_book_on_a_gpu_node(node, monkeypatch):
     for file in node.root.glob("experiments/*.yml"):
         file.write_text(file.read_text().replace("repeats: 3", "repeats: 1"))
     node.env["STANDIN_FAULTS"] = json.dumps(FAULTS)
-    make = ["make", "-f", ROOT / "Makefile", "book", f"BIN={Path(sys.executable).parent}", "READY="]
+    make = ["make", "-f", ROOT / "Makefile", "book", "CAPS=1", f"BIN={Path(sys.executable).parent}", "READY="]
     done = subprocess.run(make, cwd=node.root, env=node.env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     shutil.rmtree(ROOT / "_build/stand-in", ignore_errors=True)
@@ -52,25 +53,29 @@ def test_make_book_on_a_gpu_node(node, monkeypatch):
     expected = {c.name: c for c in fitting if not c.checkpoints["model"].name.startswith("meta-llama/")}
     assert "meta-llama/Llama-3.3-70B-Instruct is gated" in done.stderr.partition("Notebook 1")[0]
     runs = node.runs()
-    assert len(runs) == 5 * len(expected)
+    assert len(runs) == sum(len(e.workloads_of(c)) for e in experiments for c in e.configurations if c.name in expected)
     order = list(dict.fromkeys(run["configuration"] for run in runs))
     assert set(order) == set(expected)
     headlines = {name for name, c in expected.items() if c.headline}
     assert (order[0], set(order[1 : 1 + len(headlines)])) == ("smollm2-135m/bf16/1gpu", headlines)
-    checkpoints = [expected[name].checkpoints["model"].name for name in order[1 + len(headlines) :]]
+    rest = [expected[name] for name in order[1 + len(headlines) :]]
+    checkpoints = [(c.checkpoints["model"].name, bool(c.settings.power_cap_w)) for c in rest]
     assert len(list(itertools.groupby(checkpoints))) == len(set(checkpoints))
     assert "A first report" in done.stderr
-    assert node.survivors() == []
+    assert (node.survivors(), node.caps_w()) == ([], [600, 600])
 
     assert "needs 8 GPUs; this machine has 2" in page(node.root, "other-models")
     assert "torch.OutOfMemoryError" in page(node.root, "qwen-dense")
-    assert f"{len(expected) - 1} of" in page(node.root, "overview")
+    capped = sum(bool(c.settings.power_cap_w) for c in rest)
+    assert f"{capped} of {capped} configurations" in page(node.root, "power")
+    assert f"{len(expected) - 1 - capped} of" in page(node.root, "overview")
     html = "".join(path.read_text() for path in node.root.glob("_build/html/**/*.html"))
     assert str(node.root.parent) not in html
 
     monkeypatch.chdir(node.root)
     whole = sweep.study("experiments", "results/local")
     charts = [overview.headline(whole), costs.curves(whole, costs.load_prices("experiments/prices.yml"))]
-    charts += [family.trade_off(sweep.study(e.path, "results/local")) for e in experiments if not e.smoke]
+    studies = {e.name: sweep.study(e.path, "results/local") for e in experiments if not e.smoke}
+    charts += [power.chart(studies.pop("power")), power.public_chart(), *map(family.trade_off, studies.values())]
     assert all(isinstance(chart, Chart) for chart in charts)
     assert [overlaps(chart) for chart in charts] == [[]] * len(charts)

@@ -62,7 +62,7 @@ def growth(run, counter):
 
 def test_every_notebook_measured_every_configuration(runs):
     experiments = load_all(SCRATCH / "experiments")
-    expected = {(e.name, c.name, w) for e in experiments for c in e.configurations for w in e.workloads}
+    expected = {(e.name, c.name, w) for e in experiments for c in e.configurations for w in e.workloads_of(c)}
     assert {(run["experiment"], run["configuration"], run["workload"]) for run in runs} == expected
     assert {run["configuration"]: run["reason"] for run in runs if run["status"] != "ok"}.keys() == {FAILS}
     notebooks = {path.stem for path in SCRATCH.glob("_build/measured/notebooks/*")}
@@ -73,12 +73,14 @@ def test_our_figures_agree_with_the_client_and_the_server(runs):
     for run in (run for run in runs if run["status"] == "ok"):
         assert run["output_tok_s"] == pytest.approx(stored(run, "details.json")["client"]["output_throughput"])
         assert sum(growth(run, "vllm:generation_tokens_total")) == stored(run, "run.json")["summary"]["output_tokens"]
+        assert {doubt["name"] for doubt in run["doubts"]} <= {"client saturated"}
 
 
 @pytest.mark.parametrize("method", ["mtp", "ngram"])
 def test_speculation_really_drafted(runs, method):
-    drafting = [run for run in runs if run["configuration"].endswith(method)]
-    assert sum(n for run in drafting for n in growth(run, "vllm:spec_decode_num_draft_tokens_total")) > 0
+    drafting = {run["workload"]: run for run in runs if run["configuration"].endswith(method)}
+    assert any(run["acceptance_length"] for run in drafting.values())
+    assert drafting["text-decode"]["status"] == "ok"
 
 
 def test_both_ranks_really_worked(runs):

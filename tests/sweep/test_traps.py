@@ -154,15 +154,16 @@ def test_thin_percentiles_are_withheld(n, shown):
 
 
 def test_an_interval_says_whether_it_covers_restarts(node, study):
-    node.write("a", "b", workloads=ONE)
+    two = {"workloads": ONE, "matrix": [{"layout": ["1gpu", "tp2"]}]}
+    node.write(**two)
     node.run()
     assert "one run" in family.speeds(study())
     assert "One run cannot show that it is ahead" in family.takeaway(study())
-    node.write("a", "b", workloads=ONE, repeats=3)
+    node.write(**two, repeats=3)
     node.run("--fresh")
     assert "across repeats on one server start" in family.speeds(study())
     assert "It is ahead of" in family.takeaway(study())
-    node.write("a", "b", workloads=ONE, repeats=3, restart=True)
+    node.write(**two, repeats=3, restart=True)
     assert "4 new runs" in node.run().stdout  # the first repeats stand
     assert len(node.events("start")) == 2 + 2 + 4
     assert "one server start" not in family.speeds(study())

@@ -27,7 +27,7 @@ def status(run: Run) -> Status:
 def reason(run: Run) -> str | None:
     if status(run) == "ok":
         return None
-    truncated = run.summary and run.summary.truncated and f"{run.summary.truncated} answers had the wrong length."
+    truncated = run.summary and run.summary.truncated and f"Answers of the wrong length: {run.summary.truncated}."
     return " ".join(text for text in (truncated, run.error) if text) or "The client returned too few requests."
 
 
@@ -35,7 +35,7 @@ def cause(run: Run) -> Cause | None:
     if status(run) == "ok":
         return None
     logged, seen = (causes.find(run.error or "", known) for known in (causes.IN_THE_LOG, causes.OBSERVED))
-    return logged or (causes.PREEMPTION if storm(run) else seen or causes.LOST)
+    return logged or (causes.PREEMPTION if storm(run) and seen in (None, causes.HANG) else seen or causes.LOST)
 
 
 def across_restarts(runs: Sequence[Run]) -> bool:

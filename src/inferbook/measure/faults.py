@@ -61,12 +61,14 @@ def recognise(log: str) -> EnvironmentFault | None:
 
 
 def deciding_line(log: str) -> str:
-    """The first line that names a known cause; else the last exception that is no mere wrapper; else the last line."""
+    """The first line that names a known cause; else the last exception, wrappers aside; else the last line."""
     messages = [m for m in _messages(log) if m.strip()]
     # A traceback also quotes the source line that raises, indented.
     if known := next((m for m in messages if not m.startswith(" ") and find(m, IN_THE_LOG)), None):
         return known.strip()[:500]
-    causes = [i for i, m in enumerate(messages) if _EXCEPTION.search(m) and not _WRAPPER.search(m)]
+    raised = [i for i, m in enumerate(messages) if _EXCEPTION.search(m)]
+    # An engine that was killed from outside leaves only the wrapper.
+    causes = [i for i in raised if not _WRAPPER.search(messages[i])] or raised
     if not causes:
         lines = [line for line in _COLOUR.sub("", log).splitlines() if line.strip() and ' HTTP/1.1"' not in line]
         return f"its log ends with: {_PREFIX.sub('', lines[-1]).strip()[:500]}" if lines else "its log is empty"

@@ -14,7 +14,7 @@ from inferbook.measure import caps, faults, nvml
 from inferbook.measure.engine import SCRIPTS, Engine
 from inferbook.measure.machine import cuda_env
 from inferbook.measure.nvml import Card
-from inferbook.measure.server import stall_limit_s
+from inferbook.measure.stall import stall_limit_s
 from inferbook.sizing import cards as catalogue
 
 Status = Literal["ok", "warning", "failed", "skipped"]

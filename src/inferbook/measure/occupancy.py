@@ -11,7 +11,7 @@ import psutil
 
 from inferbook.errors import EnvironmentFault, SweepStopped
 from inferbook.measure.nvml import Card
-from inferbook.measure.server import stall_limit_s
+from inferbook.measure.stall import stall_limit_s
 
 _ELSEWHERE = "or choose other cards with CUDA_VISIBLE_DEVICES"
 

@@ -1,6 +1,5 @@
 """One `vllm serve`: start it, wait for a real completion, and watch it while it works."""
 
-import os
 import socket
 import time
 from collections.abc import Callable, Mapping
@@ -8,42 +7,15 @@ from pathlib import Path
 
 import httpx
 
-from inferbook.errors import InputError
 from inferbook.measure import faults, metrics
 from inferbook.measure.engine import Engine
+from inferbook.measure.stall import Stall, stall_limit_s
 from inferbook.processes import Process
 from inferbook.spec.configuration import Launch
 
 
 class ServerFailed(Exception):
     """The server died or hung, through the fault of its configuration."""
-
-
-def stall_limit_s() -> float:
-    """How long a server may show no progress. There is no limit on a start that keeps progressing."""
-    text = os.environ.get("INFERBOOK_STALL_S", "900")
-    if not text.replace(".", "", 1).isdecimal() or float(text) == 0:
-        raise InputError(f"INFERBOOK_STALL_S: '{text}' is not a positive number of seconds.")
-    return float(text)
-
-
-class _Stall:
-    """Tells when a sign of progress has stood still for too long. Reading it is rare: it disturbs the measurement."""
-
-    def __init__(self, progress: Callable[[], object]) -> None:
-        self.limit_s = stall_limit_s()
-        self._progress = progress
-        self._last: object = None
-        self._changed = self._read = time.monotonic()
-
-    def __bool__(self) -> bool:
-        now = time.monotonic()
-        if now - self._read < min(15, self.limit_s / 4):
-            return False
-        self._read = now
-        if (current := self._progress()) != self._last:
-            self._last, self._changed = current, now
-        return now - self._changed > self.limit_s
 
 
 def _free_port() -> int:
@@ -68,7 +40,7 @@ class Server(Process):
         super().stop()
 
     def wait_until_ready(self, tick: Callable[[], None]) -> None:
-        stalled = _Stall(self.activity)
+        stalled = Stall(self.activity)
         while not self._listens():
             self._check(stalled, "while starting")
             tick()
@@ -93,7 +65,7 @@ class Server(Process):
 
     def watch(self, done: Callable[[], bool], tick: Callable[[], None]) -> None:
         """Wait for a client to finish. It finishes by itself when the server dies, but not when the server hangs."""
-        stalled = _Stall(lambda: metrics.work_done(self.metrics()))
+        stalled = Stall(lambda: metrics.work_done(self.metrics()))
         while not done():
             if stalled:
                 raise self._failure(f"hung: no token for {stalled.limit_s:g} s")
@@ -114,7 +86,7 @@ class Server(Process):
             return False
         return True
 
-    def _check(self, stalled: _Stall, when: str) -> None:
+    def _check(self, stalled: Stall, when: str) -> None:
         if self.exit_code is not None:
             raise self._failure(f"exited with code {self.exit_code} {when}")
         if stalled:

@@ -36,12 +36,13 @@ PREEMPTION = Cause(
     "The KV cache cannot hold this load. Lower `max_num_seqs`, or use `kv_dtype: fp8`, smaller weights or more GPUs.",
 )
 # These match how the harness words what it saw.
+HANG = Cause(
+    "hang",
+    "On several GPUs, try `pcie_workarounds: true`. If it was only slow, raise INFERBOOK_STALL_S.",
+    r"^The server hung",
+)
 OBSERVED = (
-    Cause(
-        "hang",
-        "On several GPUs, try `pcie_workarounds: true`. If it was only slow, raise INFERBOOK_STALL_S.",
-        r"^The server hung",
-    ),
+    HANG,
     Cause(
         "engine death",
         "Read server.log, and the kernel's log for a lack of host memory. Try again, or with another `engine`.",

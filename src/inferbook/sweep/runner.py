@@ -13,8 +13,8 @@ from inferbook.analysis.doubts import doubts
 from inferbook.errors import EnvironmentFault, InputError, SweepStopped
 from inferbook.measure import caps, client, machine, occupancy
 from inferbook.measure.checkpoints import Checkpoints
-from inferbook.measure.server import stall_limit_s
 from inferbook.measure.session import Session
+from inferbook.measure.stall import stall_limit_s
 from inferbook.spec.configuration import Checkpoint, Configuration
 from inferbook.spec.experiment import Experiment
 from inferbook.store.folder import Store, own_runs

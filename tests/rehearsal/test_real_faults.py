@@ -1,0 +1,64 @@
+"""Faults on a real vLLM: a KV cache too small for its load, and then an engine that is killed in mid-stream."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+import yaml
+from support import INFERBOOK, ROOT, wait_for
+
+from inferbook.measure import engine
+
+pytestmark = pytest.mark.rehearsal
+LONG = 1900
+
+
+def experiment():
+    file = yaml.safe_load((ROOT / "tests/rehearsal/experiments/other-models.yml").read_text())
+    file["models"]["mini-llama"]["checkpoints"] = {"bf16": str(ROOT / "tests/rehearsal/experiments/miniatures/llama")}
+    file["matrix"] = [{"model": "mini-llama", "flags": {"num-gpu-blocks-override": 20}}]  # of 128 tokens
+    file["workloads"] = {
+        "crowded": {"input_len": 120, "output_len": 40, "requests": 16, "concurrency": 16},
+        "long": {"input_len": 8, "output_len": LONG, "requests": 1, "concurrency": 1},
+    }
+    return yaml.safe_dump(file, sort_keys=False)
+
+
+def generated(port):
+    text = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
+    return float(re.search(r"^vllm:generation_tokens_total\S* (\S+)", text, re.MULTILINE)[1])
+
+
+def test_a_preemption_storm_and_an_engine_death(tmp_path):
+    (tmp_path / "x.yml").write_text(experiment())
+    options = {"cwd": tmp_path, "env": os.environ | {"CUDA_VISIBLE_DEVICES": ""}, "text": True}
+    options |= {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*INFERBOOK, "run", "x.yml", "--json"], **options) as sweep:
+        assert any("crowded #1" in line for line in sweep.stderr)
+        command = json.loads(next(tmp_path.glob("results/local/starts/*/start.json")).read_text())["command"]
+        port = command[command.index("--port") + 1]
+        before = generated(port)
+        wait_for(lambda: generated(port) > before + 100)
+        family = psutil.Process(sweep.pid).children(recursive=True)
+        [core] = [process for process in family if "EngineCore" in " ".join(process.cmdline()[:1])]
+        core.kill()
+        crowded, long = json.loads(sweep.communicate(timeout=300)[0])
+    assert (crowded["status"], [doubt["name"] for doubt in crowded["doubts"]]) == ("ok", ["preemption storm"])
+    assert (long["status"], long["cause"], long["output_tok_s"]) == ("failed", "engine death", None)
+    assert "EngineDeadError" in long["reason"]
+    [folder] = tmp_path.glob(f"results/local/runs/*/{long['id']}")
+    theirs = json.loads(Path(folder, "details.json").read_text())["client"]
+    assert (theirs["completed"], 0 < theirs["total_output_tokens"] < LONG) == (1, True)  # it saw a success
+    assert (sweep.returncode, psutil.wait_procs(family, 5)[1]) == (1, [])
+
+
+def test_the_doctors_load_test_runs_on_real_torch():
+    cpu = engine.resolve("default", gpu=False)
+    cpu.install(print)
+    measured = json.loads(subprocess.check_output([cpu.python, engine.SCRIPTS / "stress.py", "cpu", "64", "0.1"]))
+    assert (measured["bandwidth_gb_s"] > 0, measured["bf16_tflops"] > 0) == (True, True)

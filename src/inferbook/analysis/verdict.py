@@ -20,8 +20,12 @@ def failed(run: Run) -> int:
     return run.identity.workload.requests - completed(run)
 
 
+def status_of(completed: int, failed: int) -> Status:
+    return "failed" if not completed else "degraded" if failed else "ok"
+
+
 def status(run: Run) -> Status:
-    return "failed" if not completed(run) else "degraded" if failed(run) else "ok"
+    return status_of(completed(run), failed(run))
 
 
 def reason(run: Run) -> str | None:
@@ -104,6 +108,7 @@ def describe(run: Run) -> dict[str, object]:
         "doubts": [asdict(doubt) for doubt in doubts(run)],
         "completed": completed(run),
         "failed": failed(run),
+        "tok_s": tok_s(run),
         "input_tok_s": input_tok_s(run),
         "output_tok_s": output_tok_s(run),
         "steady_tok_s": run.summary and run.summary.steady_tok_s,

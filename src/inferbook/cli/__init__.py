@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from inferbook.cli import book, compare, doctor, results, run, sizing
+from inferbook.cli import book, compare, doctor, imports, results, run, sizing
 from inferbook.errors import InferbookError
 
 app = typer.Typer(
@@ -17,11 +17,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
-    *(book.init, book.book, doctor.doctor, run.run, results.runs, compare.compare, results.publish),
+    *(book.init, book.book, doctor.doctor, run.run, results.runs, compare.compare, results.publish, imports.import_),
     *sizing.COMMANDS,
 )
 for command in _COMMANDS:
-    app.command()(command)
+    app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
 
 
 def main() -> None:

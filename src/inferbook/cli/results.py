@@ -6,32 +6,28 @@ from typing import Annotated
 import typer
 
 from inferbook import project
-from inferbook.cli import options
+from inferbook.cli import listing, options
 from inferbook.errors import InputError
 
 
 def runs(
     results: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: the local and shipped runs]")] = None,
     json: options.Json = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with the same fields as the JSON.")] = False,
 ) -> None:
-    """List the stored runs, oldest first."""
-    from inferbook.analysis import verdict
-    from inferbook.analysis.doubts import doubts
+    """List the stored runs, oldest first, and then the imported ones."""
+    from inferbook.analysis import imports, verdict
     from inferbook.store.folder import Store
 
     if results and not results.is_dir():
         raise InputError(f"--results: {results} is not a folder.")
+    if json and csv:
+        raise InputError("Give --json or --csv, not both.")
     folders = [results] if results else [project.root() / project.SHIPPED, project.root() / project.LOCAL]
-    found = [(folder, run) for folder in folders for run in Store(folder).runs()]
-    if json:
-        options.print_json([verdict.describe(run) | {"path": str(Store(f).run_folder(run))} for f, run in found])
-        return
-    lines = [("ID", "IN", "CONFIGURATION", "WORKLOAD", "STATUS", "MEASURED TOK/S", "WHY")]
-    for folder, run in found:
-        speed = f"{tok_s:,.1f}" if (tok_s := verdict.tok_s(run)) else "-"
-        why = ", ".join(dict.fromkeys(reason.name for reason in (verdict.cause(run), *doubts(run)) if reason))
-        lines.append((run.id, folder.name, run.configuration, run.workload, verdict.status(run), speed, why))
-    options.print_table(lines)
+    stores = list(map(Store, folders))
+    items = [verdict.describe(run) | {"path": str(s.run_folder(run))} for s in stores for run in s.runs()]
+    items += [imports.describe(run) | {"path": str(s.import_file(run))} for s in stores for run in s.imports()]
+    (options.print_json if json else listing.print_csv if csv else listing.print_runs)(items)
 
 
 def publish(

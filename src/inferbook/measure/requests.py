@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inferbook.spec.workload import Workload
-from inferbook.store.records import Percentiles, Request, Summary
+from inferbook.store.records import Percentiles, Request, Summary, thin
 from inferbook.store.scrub import without_secrets
-
-_BEYOND = 5  # values that must lie beyond a tail percentile; with fewer it is little more than the maximum
 
 
 def table(result: Mapping[str, Any]) -> list[Request]:
@@ -65,8 +63,7 @@ def percentiles(values: Sequence[float], lost: int) -> Percentiles:
 
     def at(percent: int) -> float | None:
         rank = (n - 1) * percent / 100
-        thin = percent > 50 and n * (100 - percent) < 100 * _BEYOND
-        if not values or thin or rank > len(values) - 1:
+        if not values or thin(n, percent) or rank > len(values) - 1:
             return None
         return round(float(np.interp(rank, np.arange(len(values)), ranked)), 3)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from inferbook.store.files import decode, encode, write_file, write_folder
+from inferbook.store.imported import Imported
 from inferbook.store.records import FORMAT, Reading, Request, Run, Start
 from inferbook.store.scrub import without_secrets
 
@@ -67,6 +68,15 @@ class Store:
         if log:
             files["client.log"] = _text(log)
         write_folder(self.run_folder(run), files)
+
+    def imports(self) -> list[Imported]:
+        return [decode(Imported, file) for file in sorted(self.path.glob("imports/[!.]*.json"))]
+
+    def import_file(self, run: Imported) -> Path:
+        return self.path / "imports" / f"{run.id}.json"
+
+    def put_import(self, run: Imported) -> None:
+        write_file(self.import_file(run), encode(run))
 
     def remove_drafts(self) -> None:
         """Remove what a killed sweep left half written. Only the holder of the sweep's lock may call this."""

@@ -100,6 +100,11 @@ class Percentiles(Record):
     p99: float | None = None
 
 
+def thin(values: int, percent: int) -> bool:
+    """A tail percentile with fewer than five values beyond it is little more than the maximum."""
+    return percent > 50 and values * (100 - percent) < 500
+
+
 class Summary(Record):
     """The per-request table added up. Tokens count only in the requests that got all of theirs."""
 

@@ -1,0 +1,79 @@
+"""Judge an imported run as our own are judged, as far as its file allows."""
+
+import math
+from dataclasses import dataclass
+
+from inferbook.analysis import verdict
+from inferbook.store.imported import Imported
+from inferbook.store.records import Percentiles, thin
+
+_UNKNOWN = "key experiment configuration workload repeat cause remedy steady_tok_s power_w j_per_token".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True)
+class Judged:
+    run: Imported
+    completed: int
+    failed: int  # as far as the file shows
+    output_tok_s: float | None
+    reason: str | None
+    unchecked: list[str]
+
+    @property
+    def status(self) -> verdict.Status:
+        return verdict.status_of(self.completed, self.failed)
+
+
+def judge(run: Imported) -> Judged:
+    requests, (short, whole_tokens, why) = run.facts.requests, _wrong_length(run)
+    errored = max(run.errored or 0, (requests or 0) - run.succeeded)
+    completed = run.succeeded - short if run.output_tokens else 0
+    unchecked = ["failed requests"] * (run.errored is None and requests is None) + ["answer lengths"] * (why is None)
+    reasons = [f"Requests that failed: {errored}."] * bool(errored) + [str(why)] * bool(short)
+    speed = run.output_tok_s * whole_tokens / run.output_tokens if completed else None
+    reason = " ".join(reasons) or (None if completed else "No request gave a token.")
+    return Judged(run, completed, errored + run.succeeded - completed, speed, reason, unchecked)
+
+
+def _wrong_length(run: Imported) -> tuple[int, int, str | None]:
+    """How many answers were cut short, the tokens of the others, and the words for it; no words if unknown."""
+    wanted, lengths = run.facts.output_len, run.answer_lengths
+    if lengths and (wanted or run.one_prompt_length):
+        wanted = wanted or max(lengths)  # prompts of one length ask for answers of one length
+        wrong = run.succeeded - lengths.get(wanted, 0)
+        return wrong, wanted * lengths.get(wanted, 0), f"Answers of another length than {wanted:,} tokens: {wrong}."
+    if not wanted:
+        return 0, run.output_tokens, None
+    missing = max(0, wanted * run.succeeded - run.output_tokens)
+    least = math.ceil(missing / wanted)
+    return least, run.output_tokens, f"Answers cut short: at least {least}, as {missing:,} tokens are missing."
+
+
+def latency(judged: Judged, name: str) -> Percentiles:
+    """The client's own percentiles leave failed requests out, so they stand only for a run without any."""
+    stated: Percentiles = getattr(judged.run, name)
+    n = judged.run.output_tokens if name == "chunk_gap_ms" else judged.completed
+    kept = {f"p{p}": getattr(stated, f"p{p}") for p in (50, 90, 99) if judged.status == "ok" and not thin(n, p)}
+    return Percentiles(**kept)
+
+
+def describe(run: Imported) -> dict[str, object]:
+    """As the command line's JSON gives it: the keys of a measured run, and more."""
+    judged = judge(run)
+    return dict.fromkeys(_UNKNOWN) | {
+        "id": run.id,
+        "evidence": run.evidence,
+        "status": judged.status,
+        "reason": judged.reason,
+        "doubts": [],
+        "completed": judged.completed,
+        "failed": judged.failed,
+        "tok_s": judged.output_tok_s,
+        "input_tok_s": run.input_tokens / run.duration_s if judged.status == "ok" else None,
+        "output_tok_s": judged.output_tok_s,
+        **{name: latency(judged, name).model_dump() for name in verdict.LATENCIES},
+        "acceptance_length": run.acceptance_length,
+        "file": run.file,
+        "unchecked": judged.unchecked,
+        **run.facts.model_dump(),
+    }

@@ -3,3 +3,26 @@ currency: $
 monthly_cost: 2800  # of the whole server. This one is the two-card article's illustration, not a quote
 gpus: 2             # in that server; a configuration pays for as many as it uses
 utilization: 0.3    # the share of peak throughput that you expect to use; also the article's
+
+# The figures below are made-up examples, and the report says so until you remove each `example` line.
+
+owned:  # the same server, bought. Remove `monthly_cost` to price the whole report by this
+  example: true
+  purchase: 36000
+  years: 3          # of depreciation
+  power_kw: 2.0     # mean draw at the wall; `inferbook room` gives the peak
+  electricity: 0.2  # per kWh
+  pue: 1.4
+  hosting: 400      # a month: rack, network and upkeep
+
+task:
+  example: true
+  input_len: 8k     # of one request
+  output_len: 1k
+  requests: 10      # in one attempt at a task
+  success_rate: 70%
+
+api:  # per million tokens
+  example: true
+  input_price: 0.3
+  output_price: 2.0

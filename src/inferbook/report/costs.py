@@ -6,7 +6,7 @@ from inferbook import project
 from inferbook.analysis import economics
 from inferbook.analysis.rows import Row
 from inferbook.analysis.study import Study
-from inferbook.report import charts, family
+from inferbook.report import charts, family, ownership
 from inferbook.report import markup as m
 from inferbook.report.canvas import Chart
 from inferbook.report.markup import Html
@@ -34,10 +34,12 @@ def assumptions(study: Study, prices: Prices) -> Html:
         (f for f in quoted if (f.value, f.gpus, "$") == (prices.monthly_cost, prices.gpus, prices.currency)), None
     )
     source = "That is the price given in the prices file."
+    if prices.owned and not prices.monthly_cost:
+        source = m.html("That is the cost of owning it, by the prices file. {}", ownership.label(prices.owned))
     if same:
         text = "That is the illustration in <cite>{}</cite> {}, not a quote."
         source = m.html(text, study.sources[same.source].title, m.badge("published"))
-    price = m.money(prices.monthly_cost, prices.currency)
+    price = m.money(economics.server_cost(prices), prices.currency)
     text = (
         "Every cost below is {}: arithmetic on that price and on a speed whose own evidence is shown, so it is as good "
         "as those two. The expected utilization is taken as {}."

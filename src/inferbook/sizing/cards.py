@@ -18,6 +18,7 @@ class Card:
     bandwidth_gb_s: float
     power_w: float
     bf16_tflops: float | None = None  # dense, accumulating in FP32
+    compute_capability: float | None = None
     pcie_generation: int | None = None
     pcie_width: int | None = None
     nvlink_gb_s: float | None = None  # in one direction

@@ -1,0 +1,16 @@
+"""Answers for a terminal."""
+
+from collections.abc import Iterable, Sequence
+from textwrap import fill
+
+
+def table(lines: Sequence[Sequence[object]]) -> None:
+    cells = [[str(cell) for cell in line] for line in lines]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for line in cells:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def notes(sentences: Iterable[str]) -> None:
+    for sentence in sentences:
+        print(fill(sentence, 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False))

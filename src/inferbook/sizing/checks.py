@@ -1,0 +1,24 @@
+"""Guards for the arguments of the arithmetic. None stands for a value that was not given, and passes."""
+
+import math
+from collections.abc import Callable, Mapping
+
+from inferbook.errors import InputError
+
+
+def _require(values: Mapping[str, float | None], holds: Callable[[float], bool], wanted: str) -> None:
+    for name, value in values.items():
+        if value is not None and not (math.isfinite(value) and holds(value)):
+            raise InputError(f"{name}: {value} does not fit. It must be {wanted}.")
+
+
+def positive(**values: float | None) -> None:
+    _require(values, lambda value: value > 0, "above zero")
+
+
+def not_negative(**values: float | None) -> None:
+    _require(values, lambda value: value >= 0, "zero or more")
+
+
+def share(**values: float | None) -> None:
+    _require(values, lambda value: 0 < value <= 1, "above zero and at most 1")

@@ -1,0 +1,30 @@
+"""The time that tensor parallelism spends between the cards."""
+
+from dataclasses import dataclass
+
+from inferbook.sizing import checks
+from inferbook.sizing.architecture import Architecture
+
+
+@dataclass(frozen=True)
+class Link:
+    title: str
+    gb_s: float  # in one direction
+    latency_us: float  # of one collective operation
+
+
+# From the eight-card article's table, with the middle of each range of latency.
+LINKS = (
+    Link("PCIe 5 x16", 64, (12 + 25) / 2),
+    Link("NVLink 4", 450, (1.5 + 3) / 2),
+    Link("NVLink 5", 900, (1 + 2) / 2),
+)
+
+
+def exchange_ms(model: Architecture, link: Link, tp: int, tokens: int) -> float:
+    """A floor for one step over `tokens` tokens: ring all-reduces at the link's rated speed, with no overlap."""
+    checks.positive(tp=tp, tokens=tokens)
+    if tp == 1:
+        return 0.0
+    sent_bytes = 2 * (tp - 1) / tp * tokens * model.hidden_size * 2  # activations have 16 bits
+    return model.all_reduces * (link.latency_us / 1e3 + sent_bytes / (link.gb_s * 1e6))

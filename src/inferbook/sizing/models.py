@@ -1,0 +1,105 @@
+"""Find a model: in the catalogue, in a file, or on Hugging Face."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from inferbook.errors import InputError
+from inferbook.sizing import catalogue, families, parameters
+from inferbook.sizing.architecture import Architecture
+from inferbook.sizing.config import Config, read_json
+
+Format = Literal["bf16", "fp8", "nvfp4", "mxfp4", "int4"]
+_QUANTIZATION_FILE = "hf_quant_config.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    id: str
+    title: str
+    source: str
+    config: Mapping[str, Any] | str  # the keys of config.json; in a user's catalogue also that file's path
+    weights_gib: Mapping[Format, float] = field(default_factory=dict)  # as published
+    aliases: Sequence[str] = ()
+    fp8_cache_aliases: Sequence[str] = ()  # checkpoints that declare an FP8 cache
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        checkpoints = (*self.aliases, *self.fp8_cache_aliases)
+        return self.id, self.title, *checkpoints, *(name.split("/")[-1] for name in checkpoints)
+
+    @cached_property
+    def keys(self) -> Config:
+        given = self.config
+        return Config(self.title, _read(catalogue.own_file().parent / given) if isinstance(given, str) else given)
+
+    @cached_property
+    def architecture(self) -> Architecture:
+        return families.read(self.keys)
+
+    @cached_property
+    def parameters(self) -> parameters.Parameters:
+        return parameters.count(self.keys, self.architecture)
+
+    @property
+    def declares_fp8_cache(self) -> bool:
+        return self.keys.declares_fp8_cache()
+
+
+def known() -> dict[str, Model]:
+    return catalogue.entries("models", Model)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    path = path.expanduser()
+    file = path / "config.json" if path.is_dir() else path
+    config, beside = read_json(file), file.with_name(_QUANTIZATION_FILE)
+    if file.name == "config.json" and beside.is_file() and not config.get("quantization_config"):
+        config["quantization_config"] = read_json(beside)
+    return config
+
+
+def _download(name: str, remedy: str) -> Path:
+    import httpx
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        path = Path(hf_hub_download(name, "config.json"))
+    except (errors.GatedRepoError, errors.LocalEntryNotFoundError, OSError, ValueError, httpx.HTTPError) as error:
+        causes = {errors.GatedRepoError: "is gated: set HF_TOKEN", errors.LocalEntryNotFoundError: "was out of reach"}
+        cause = next((words for kind, words in causes.items() if isinstance(error, kind)), "was not found")
+        raise InputError(f"'{name}' is not in the catalogue, and on Hugging Face it {cause}. {remedy}") from None
+    if not read_json(path).get("quantization_config"):
+        try:
+            hf_hub_download(name, _QUANTIZATION_FILE)
+        except (errors.EntryNotFoundError, OSError, httpx.HTTPError):
+            return path  # few checkpoints have one
+    return path
+
+
+def _as_named(model: Model, name: str) -> Model:
+    declaring = [catalogue.plain(form) for alias in model.fp8_cache_aliases for form in (alias, alias.split("/")[-1])]
+    if catalogue.plain(name) not in declaring:
+        return model
+    return replace(model, config={**model.keys.outer, "quantization_config": {"kv_cache_quant_algo": "fp8"}})
+
+
+def find(name: str) -> Model:
+    """By a catalogue name, the path of a config.json or of its folder, or a Hugging Face id."""
+    models, path = known(), Path(name).expanduser()
+    on_disk = path.is_file() or (path / "config.json").is_file()
+    if not on_disk and (model := catalogue.match(name, models)):
+        return _as_named(model, name)
+    if (
+        not on_disk
+        and not path.is_dir()
+        and not name.lower().endswith(".json")
+        and not name.startswith((".", "/", "~"))
+    ):
+        if not re.fullmatch(r"[\w.-]+/[\w.-]+", name):
+            raise InputError(f"The model '{name}' is not in the catalogue. {catalogue.remedy(name, models)}")
+        path = _download(name, catalogue.remedy(name.split("/")[-1], models))
+    return Model(id=name, title=name, source="its config.json", config=_read(path))

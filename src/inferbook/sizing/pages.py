@@ -1,0 +1,145 @@
+"""The page that vLLM gives each layer's cache on one GPU, and how many of them a session holds."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from inferbook.sizing.architecture import Architecture, Attention, Cache, Compressed, Index, Latent, Layer, State
+from inferbook.sizing.serving import VALUE_BYTES, Serving
+
+_SCAN_CHUNK = 64  # linear attention's kernels can save a state at multiples of this
+
+
+def up(value: int, step: int) -> int:
+    """Division that rounds up."""
+    return -(-value // step)
+
+
+@dataclass(frozen=True)
+class Page:
+    kind: Literal["full", "window", "chunk", "state", "ring"]
+    tokens: int
+    size: int  # in bytes
+    window: int = 0
+    fixed: int = 0  # pages that a session holds whatever its length
+    replicated: bool = False
+
+    def per_session(self, context: int, s: Serving) -> int:
+        match self.kind:
+            case "full":
+                return up(up(context, s.dcp), self.tokens)
+            case "window":  # it may start in the middle of a page
+                return up(min(self.window - 1 + s.tokens_in_flight, context), self.tokens) + 1
+            case "chunk":
+                return up(min(self.window + s.tokens_in_flight, context), self.tokens)
+        return self.fixed or up(context, self.tokens) + s.mtp_tokens
+
+
+class Pager:
+    def __init__(self, model: Architecture, serving: Serving, value_bytes: int) -> None:
+        self.model, self.s, self.value_bytes = model, serving, value_bytes
+        self.states = model.caches(State)
+        self.prefixes = serving.caches_prefixes(model)
+        kinds = {state.kind for state in self.states}
+        self.keeps_every_state = self.prefixes and serving.version < (0, 28) and "delta" not in kinds
+        self.saves_checkpoint = self.prefixes and self._saves_checkpoint(kinds)
+        self.block = self._fit_states(serving.block_size or self._preferred_block())
+
+    def _saves_checkpoint(self, kinds: Collection[str]) -> bool:
+        """Whether one more state is kept from the middle of a prompt."""
+        if "delta" not in kinds:
+            return "mamba2" in kinds and self.s.version >= (0, 32)
+        before_hopper = self.s.card is not None and (self.s.card.compute_capability or 9) < 9
+        return not self.s.cpu and self.s.version >= ((0, 35) if before_hopper else (0, 33))
+
+    def _preferred_block(self) -> int:
+        if self.model.caches(Compressed):
+            return 256
+        if latents := self.model.caches(Latent):
+            return 64 if latents[0].index_dim else 16
+        return 128 if self.s.cpu else 16
+
+    def _fit_states(self, step: int) -> int:
+        """In a hybrid, attention's page grows until it covers a state, which is then padded to it."""
+        if not self.states:
+            return step
+        if self.keeps_every_state:
+            step = math.lcm(step, self.states[0].chunk)
+        elif self.saves_checkpoint and any(state.kind == "delta" for state in self.states):
+            step = math.lcm(step, _SCAN_CHUNK)
+        return step * up(max(map(self._state_bytes, self.states)), step * self._hybrid_token_bytes())
+
+    def _hybrid_token_bytes(self) -> int:
+        return self._token_bytes(self.model.caches(Attention)[0])
+
+    def _token_bytes(self, cache: Attention) -> int:
+        return 2 * max(1, cache.kv_heads // self.s.tp) * cache.head_dim * self.value_bytes
+
+    def _state_bytes(self, state: State) -> int:
+        tp = 1 if state.replicated else self.s.tp
+        groups = state.groups if state.groups % tp == 0 else tp
+        tail = (state.conv_width + groups * state.group_width) * (state.conv_length + self.s.mtp_tokens)
+        default = state.matrix_value_bytes or (4 if self.s.version >= (0, 20) else 2)
+        return (2 * tail + VALUE_BYTES.get(self.s.state_dtype, default) * state.matrix_values) // tp
+
+    def _attention(self, cache: Attention) -> Page:
+        page = Page("full", self.block, self.block * self._token_bytes(cache))
+        # Older releases give every layer the whole context.
+        if not cache.window or self.s.version < ((0, 14) if cache.chunked else (0, 9)):
+            return page
+        return replace(page, kind="chunk" if cache.chunked else "window", window=cache.window)
+
+    def _state(self, state: State) -> Page:
+        drafts = self.s.mtp_tokens * (self.s.version >= (0, 15))
+        fixed = 0 if self.keeps_every_state else 1 + self.prefixes + self.saves_checkpoint + drafts
+        size = self.block * self._hybrid_token_bytes()
+        return Page("state", self.block, size, fixed=fixed, replicated=state.replicated)
+
+    def _latent(self, cache: Latent) -> list[Page]:
+        sizes = [(cache.rank + cache.rope_dim) * self.value_bytes]
+        if cache.index_dim and self.value_bytes == 1:  # scales are added, and the rotary part keeps 16 bits
+            sizes = [_scaled_fp8(cache.rank) + 2 * cache.rope_dim]
+        if cache.index_dim and not (cache.shares_index and self.s.version >= (0, 24)):
+            sizes.append(_scaled_fp8(cache.index_dim))
+        return [Page("full", self.block, self.block * size) for size in sizes]
+
+    def _compressed(self, cache: Compressed) -> list[Page]:
+        packed = self.value_bytes == 1
+        entry = cache.head_dim + cache.rope_dim + 8 if packed else cache.head_dim * self.value_bytes
+        pages = [Page("window", 64, 64 * entry, cache.window)]
+        # Each compressor works on a window of FP32 values and scores; at a ratio of 4 its windows overlap.
+        if cache.ratio == 4:
+            for size, dim in ((entry, cache.head_dim), (_scaled_fp8(cache.index_dim), cache.index_dim)):
+                pages += [Page("full", self.block, up(self.block, 4) * size), Page("window", 4, 4 * 16 * dim, 8)]
+        elif cache.ratio:
+            pages.append(Page("full", self.block, up(self.block, cache.ratio) * entry))
+            pages.append(Page("window", 8, 8 * 8 * cache.head_dim, cache.ratio))
+        alignment = 576 if packed else 512
+        return [replace(page, size=alignment * up(page.size, alignment)) for page in pages]
+
+    def _index(self, cache: Index) -> list[Page]:
+        waiting = cache.ratio * up(cache.ratio + self.s.mtp_tokens, cache.ratio)  # keys not yet compressed
+        kept = Page("full", self.block, up(self.block, cache.ratio) * cache.dim * 2)
+        return [kept, Page("ring", waiting, waiting * cache.dim * 2, fixed=1)]
+
+    def _pages(self, cache: Cache) -> list[Page]:
+        match cache:
+            case Attention():
+                return [self._attention(cache)]
+            case State():
+                return [self._state(cache)]
+            case Latent():
+                return self._latent(cache)
+            case Compressed():
+                return self._compressed(cache)
+            case Index():
+                return self._index(cache)
+
+    def pages(self, layer: Layer) -> list[Page]:
+        return [page for cache in layer for page in self._pages(cache)]
+
+
+def _scaled_fp8(values: int) -> int:
+    """Bytes, with an FP32 scale for every 128 values."""
+    return values + 4 * up(values, 128)

@@ -1,0 +1,118 @@
+"""The settings of a vLLM server that decide its capacity, and what each release makes of those left out.
+
+The rules were read in the wheels of 0.11.0 to 0.35.0, one of each minor release.
+"""
+
+import re
+from dataclasses import dataclass
+
+from inferbook.errors import InputError, suggest
+from inferbook.sizing import checks
+from inferbook.sizing.architecture import Architecture, Attention, Compressed, Latent, State
+from inferbook.sizing.cards import Card
+
+Version = tuple[int, int]
+OLDEST, DEFAULT, NEWEST = (0, 6), (0, 33), (0, 35)
+VALUE_BYTES = {"bf16": 2, "fp8": 1, "fp32": 4}
+_SPELLINGS = {"bfloat16": "bf16", "float16": "bf16", "fp16": "bf16", "half": "bf16", "float32": "fp32"}
+_SPELLINGS |= dict.fromkeys(("fp8_e4m3", "fp8_e5m2", "fp8_ds_mla"), "fp8")
+
+
+def parse_version(text: str) -> Version:
+    match = re.fullmatch(r"v?(\d{1,3})\.(\d{1,3})(\.\d+)?([.+a-z-].*)?", text.strip().lower())
+    if not match or (int(match[1]), int(match[2])) < OLDEST:
+        raise ValueError(f"is not a vLLM version from {version_text(OLDEST)} on. Write it like 0.25.1.")
+    return int(match[1]), int(match[2])
+
+
+def version_text(version: Version) -> str:
+    return "{}.{}".format(*version)
+
+
+def parse_dtype(text: str) -> str:
+    """Takes vLLM's spellings too. All types of one width count as one."""
+    name = _SPELLINGS.get(text.lower(), text.lower())
+    if name not in ("auto", *VALUE_BYTES):
+        raise ValueError(f"is not a type that is understood. {suggest(name, ['auto', *VALUE_BYTES])}")
+    return name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Serving:
+    """None and "auto" stand for vLLM's default. Without a card, the defaults are an RTX PRO 6000's."""
+
+    tp: int = 1
+    pp: int = 1
+    dp: int = 1
+    dcp: int = 1
+    ep: bool = False
+    kv_dtype: str = "auto"
+    state_dtype: str = "auto"
+    prefix_caching: bool | None = None
+    mtp_tokens: int = 0
+    max_num_batched_tokens: int | None = None
+    block_size: int | None = None
+    gpu_memory_utilization: float | None = None
+    version: Version = DEFAULT
+    card: Card | None = None
+    cpu: bool = False
+
+    def __post_init__(self) -> None:
+        checks.positive(tp=self.tp, pp=self.pp, dp=self.dp, dcp=self.dcp, block_size=self.block_size)
+        checks.positive(max_num_batched_tokens=self.max_num_batched_tokens)
+        checks.not_negative(mtp_tokens=self.mtp_tokens)
+        checks.share(gpu_memory_utilization=self.gpu_memory_utilization)
+        for name, dtype in (("kv_dtype", self.kv_dtype), ("state_dtype", self.state_dtype)):
+            if dtype not in ("auto", *VALUE_BYTES):
+                raise InputError(f"{name}: '{dtype}' is not understood. {suggest(dtype, ['auto', *VALUE_BYTES])}")
+
+    @property
+    def gpus(self) -> int:
+        return self.tp * self.pp * self.dp
+
+    @property
+    def memory_share(self) -> float:
+        return self.gpu_memory_utilization or (0.9 if self.version < (0, 20) else 0.92 if self.version < (0, 34) else 1)
+
+    @property
+    def batch_tokens(self) -> int:
+        if self.max_num_batched_tokens:
+            return self.max_num_batched_tokens
+        if self.cpu:
+            return 2048 * self.tp * self.pp
+        if self.card and (self.card.memory_gib < 70 or "a100" in self.card.title.lower()):
+            return 2048
+        return 16384 if self.card and self.card.memory_gib >= 160 and self.version >= (0, 28) else 8192
+
+    @property
+    def tokens_in_flight(self) -> int:
+        """From 0.26 every batch in the pipeline counts, and on a GPU the scheduler runs one batch ahead."""
+        return self.batch_tokens * (1 if self.version < (0, 26) else self.pp + (not self.cpu))
+
+    def caches_prefixes(self, model: Architecture) -> bool:
+        kinds = {state.kind for state in model.caches(State)}
+        if "delta" in kinds and self.version < (0, 15):
+            return False
+        return (not kinds or self.version >= (0, 28)) if self.prefix_caching is None else self.prefix_caching
+
+    def check(self, model: Architecture) -> None:
+        """Refuse what vLLM would refuse, and what it sized by rules that are not known here."""
+        kv_heads = {cache.kv_heads for cache in model.caches(Attention)}
+        if model.attention_heads % self.tp or any(max(n, self.tp) % min(n, self.tp) for n in kv_heads):
+            heads = f"{model.attention_heads} attention heads" + "".join(f", {n} KV heads" for n in sorted(kv_heads))
+            raise InputError(f"tp {self.tp} does not divide the model's heads ({heads}).")
+        if self.pp > len(model.layers):
+            raise InputError(f"pp {self.pp} is more than the model's {len(model.layers)} layers.")
+        if self.mtp_tokens and model.draft is None:
+            raise InputError("mtp-tokens: the model's config declares no multi-token prediction layer.")
+        if self.tp % self.dcp:
+            raise InputError(f"dcp {self.dcp} must divide tp {self.tp}.")
+        if self.dcp > 1 and (model.caches(Compressed) or any(cache.window for cache in model.caches(Attention))):
+            raise InputError("dcp is not understood for a model with sliding windows.")
+        if self.dcp > 1 and not model.caches(Latent) and self.dcp * max(kv_heads) > self.tp:
+            raise InputError(
+                f"dcp {self.dcp} needs tp {self.dcp * max(kv_heads)} or more for {max(kv_heads)} KV heads."
+            )
+        for kind, first in ((State, (0, 11)), (Compressed, (0, 20))):
+            if model.caches(kind) and self.version < first:
+                raise InputError(f"vllm-version: this architecture is understood from {version_text(first)} on.")

@@ -8,6 +8,8 @@ parts:
       - file: notebooks/gemma
       - file: notebooks/nemotron
       - file: notebooks/other-models
+      - file: notebooks/capacity
+      - file: notebooks/machine-room
       - file: notebooks/economics
       - file: notebooks/this-machine
   - caption: How we know

@@ -1,0 +1,116 @@
+"""The capacity model applied to experiments, and to the servers that were really started."""
+
+import argparse
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from inferbook.analysis.rows import Row
+from inferbook.analysis.study import Study
+from inferbook.errors import InputError
+from inferbook.sizing import answer, cards, catalogue, models, pool
+from inferbook.sizing.answer import Answer
+from inferbook.sizing.cards import Card
+from inferbook.sizing.models import Model
+from inferbook.sizing.serving import DEFAULT, Serving, Version, parse_dtype, parse_version
+from inferbook.spec.configuration import Configuration
+
+
+def _bytes(text: str) -> int:
+    """In vLLM's notation a capital is a power of 1,024, and a small letter one of 1,000."""
+    if not (match := re.fullmatch(r"([\d.]+)([kKmMgG]?)", text)):
+        raise ValueError(text)
+    base: int = 1024 if match[2].isupper() else 1000
+    return int(float(match[1]) * base ** " kmg".index(match[2].lower() or " "))
+
+
+def read_command(command: Sequence[str], version: Version = DEFAULT) -> tuple[Serving, int, float | None]:
+    """A `vllm serve` command's settings, its context, and its pool in GiB if it fixes one."""
+    parser = argparse.ArgumentParser(allow_abbrev=False, add_help=False, exit_on_error=False)
+    for name, field in (("tensor", "tp"), ("pipeline", "pp"), ("data", "dp"), ("decode-context", "dcp")):
+        parser.add_argument(f"--{name}-parallel-size", dest=field, type=int, default=1)
+    for flag in ("--max-model-len", "--max-num-batched-tokens", "--block-size", "--kv-cache-memory-bytes"):
+        parser.add_argument(flag, type=_bytes)
+    parser.add_argument("--enable-expert-parallel", dest="ep", action="store_true")
+    parser.add_argument("--enable-prefix-caching", dest="prefix_caching", action=argparse.BooleanOptionalAction)
+    parser.add_argument("--kv-cache-dtype", dest="kv_dtype", type=parse_dtype, default="auto")
+    parser.add_argument("--mamba-ssm-cache-dtype", dest="state_dtype", type=parse_dtype, default="auto")
+    parser.add_argument("--gpu-memory-utilization", type=float)
+    parser.add_argument("--speculative-config", type=json.loads, default={})
+    parser.add_argument("--dtype")
+    try:
+        given = vars(parser.parse_known_args(command)[0])
+    except argparse.ArgumentError as error:
+        raise InputError(f"The command is not understood: {error}") from None
+    context, pool_bytes, draft = (
+        given.pop(k) for k in ("max_model_len", "kv_cache_memory_bytes", "speculative_config")
+    )
+    if given.pop("dtype") == "float32" and given["kv_dtype"] == "auto":
+        given["kv_dtype"] = "fp32"
+    if draft.get("method", "mtp") not in ("mtp", "ngram"):
+        raise InputError(f"The cache of a {draft['method']} draft model is not understood.")
+    drafts = draft.get("num_speculative_tokens", 0) * (draft.get("method") != "ngram")
+    return Serving(**given, mtp_tokens=drafts, version=version), context, pool_bytes and pool_bytes / 2**30
+
+
+def _model(c: Configuration) -> Model:
+    """Without the network: a report must build from what is stored."""
+    checkpoint = c.checkpoints["model"]
+    if checkpoint.folder:
+        return models.find(str(checkpoint.folder))
+    known = catalogue.match(checkpoint.name, models.known())
+    return models.find(checkpoint.name if known else c.settings.model)
+
+
+def _weights(model: Model, c: Configuration) -> pool.Weights:
+    try:
+        return pool.weights(model, pool.parse_format(c.settings.weights))
+    except ValueError as problem:
+        raise InputError(f"'{c.settings.weights}' {problem}") from None
+
+
+def headlines(study: Study, card: Card) -> list[tuple[Configuration, Answer]]:
+    """The prediction for each headline configuration whose model is understood."""
+    found = []
+    for c in (c for e in study.experiments if not e.smoke for c in e.configurations if c.headline):
+        with suppress(InputError):
+            model, (serving, context, _) = _model(c), read_command(c.launch().command())
+            found.append((c, answer.from_card(model, serving, context, card, _weights(model, c))))
+    return found
+
+
+@dataclass(frozen=True)
+class Check:
+    """One engine's sessions."""
+
+    row: Row
+    context: int
+    measured: float
+    given_pool: float | None
+    from_card: float | None
+
+
+def _check(row: Row) -> Check | None:
+    c, start = row.configuration, row.start
+    if not c or not start or not start.capacity.max_concurrency:
+        return None
+    identity, model = row.runs[0].identity, _model(c)
+    serving, context, fixed_gib = read_command(start.command, parse_version(identity.engine.version))
+    card = cards.by_nvml_name(identity.hardware.name)
+    serving = replace(serving, cpu=identity.hardware.kind == "cpu", card=card)
+    pool_gib = fixed_gib or start.capacity.pool_gib
+    given = Answer(model, serving, context, pool_gib, "log").sessions() / serving.dp if pool_gib else None
+    predicted = answer.from_card(model, serving, context, card, _weights(model, c)) if card and not fixed_gib else None
+    from_card = predicted.sessions() / serving.dp if predicted else None
+    return Check(row, context, start.capacity.max_concurrency, given, from_card) if given or predicted else None
+
+
+def checks(study: Study) -> list[Check]:
+    """Our figure beside every measured start whose model and settings are understood."""
+    found = []
+    for row in study.rows:
+        with suppress(InputError, ValueError):
+            found.append(_check(row))
+    return list(filter(None, found))

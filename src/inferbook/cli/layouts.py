@@ -58,7 +58,7 @@ def layouts(
     text.notes(
         [
             f"Weights: {served.weights_text(size)}. The rule is the four-card article's users per card.",
-            f"Exchange is the least that a step of {step:,} tokens spends on {' / '.join(exchange[0])}.",
+            f"Exchange: a step of {step:,} tokens at the rated speed of {' / '.join(exchange[0])}.",
         ]
     )
 

@@ -1,7 +1,7 @@
 """The commands that size and price a server."""
 
-from collections.abc import Callable
 from dataclasses import asdict
+from typing import Any
 
 from inferbook.cli import capacity, cost, layouts, options, room, text
 from inferbook.sizing import cards, models
@@ -22,7 +22,7 @@ def catalogue(json: options.Json = False) -> None:
     print("\nWith --json each entry also gives its source.")
 
 
-COMMANDS: tuple[Callable[..., None], ...] = (
+COMMANDS: tuple[Any, ...] = (
     *(capacity.capacity, layouts.layouts, layouts.stack),
     *(room.room, room.finetune, cost.cost, catalogue),
 )

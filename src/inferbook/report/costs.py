@@ -121,4 +121,4 @@ def takeaway(study: Study, prices: Prices) -> Html:
         for kind in ("measured", "published")
         for row in [row for row in rows if row.evidence == kind][:1]
     ]
-    return m.box("Takeaway", parts or [_NOTHING], "tip")
+    return m.box("Takeaway", [*(parts or [_NOTHING]), ownership.verdict(study, prices)], "tip")

@@ -52,8 +52,8 @@ def requests(study: Study, prices: Prices) -> Html:
     if not (task := prices.task):
         return _missing("task")
     text = (
-        "A request reads {} tokens and writes {}. An attempt at a task takes {} of them, and {} of attempts succeed {} "
-        "Utilization is {}."
+        "{} A request reads {} tokens and writes {}. An attempt at a task takes {} requests, and {} of attempts "
+        "succeed. Utilization is {}."
     )
     facts = (length(task.input_len), length(task.output_len), m.number(task.requests), m.percent(task.success_rate))
     lines = [
@@ -68,40 +68,38 @@ def requests(study: Study, prices: Prices) -> Html:
         "Evidence of speed",
         *map(predicted, ("Time on the prompt", "1,000 requests", "A success")),
     ]
-    sentence = m.paragraph(text, *facts, label(task), m.percent(prices.utilization))
+    sentence = m.paragraph(text, label(task), *facts, m.percent(prices.utilization))
     return m.join([sentence, m.table(head, lines, [2, 3, 4]) if lines else _NO_SPEEDS])
 
 
 def break_even(study: Study, prices: Prices) -> Html:
     if not (api := prices.api) or not (each := economics.api_cost(prices)):
         return _missing("api")
-    text = (
-        "The API charges {} for a million input tokens and {} for a million output tokens {} So 1,000 such requests "
-        "cost {}."
-    )
+    text = "{} The API charges {} for a million input tokens and {} for a million output tokens: {} for 1,000 requests."
     amounts = [m.money(amount, prices.currency) for amount in (api.input_price, api.output_price, 1000 * each)]
     lines = [
-        [*_named(study, one), m.number(even.volume), m.percent(even.utilization) if even.utilization <= 1 else "never"]
+        [
+            *(*_named(study, one), m.money(one.monthly_cost, prices.currency), m.number(even.volume)),
+            m.percent(even.utilization) if even.utilization <= 1 else "never",
+        ]
         for one in economics.requests(study.family_rows, prices)
         if (even := one.break_even)
     ]
-    head = ["Configuration", "Evidence of speed", *map(predicted, ("Requests a month", "Utilization needed"))]
-    sentence = m.paragraph(text, *amounts[:2], label(api), amounts[2])
-    return m.join([sentence, m.table(head, lines, [2, 3]) if lines else _NO_SPEEDS])
+    head = ["Configuration", "Evidence of speed", *map(predicted, ("Its GPUs a month", "Requests", "Utilization"))]
+    sentence = m.paragraph(text, label(api), *amounts)
+    return m.join([sentence, m.table(head, lines, [2, 3, 4]) if lines else _NO_SPEEDS])
 
 
-def takeaway(study: Study, prices: Prices) -> Html:
+def verdict(study: Study, prices: Prices) -> Html:
     priced = economics.requests(study.family_rows, prices)
     if not priced or not prices.api or not (even := priced[0].break_even):
         return Html()
     row = priced[0].row
-    verdict = (
+    outcome = (
         f"is cheaper from {m.number(even.volume)} requests a month, which is {m.percent(even.utilization)} utilization"
         if even.utilization <= 1
         else "is dearer even at full use"
     )
     text = "Against the API's prices {}, {} ({}) at its {} speeds {} {}"
-    sentence = m.paragraph(
-        text, label(prices.api), row.title, row.label, m.badge(row.evidence), verdict, m.badge("predicted")
-    )
-    return m.box("Takeaway: host it or call an API?", [sentence], "tip")
+    facts = (label(prices.api), row.title, row.label, m.badge(row.evidence), outcome)
+    return m.paragraph(text, *facts, m.badge("predicted"))

@@ -66,7 +66,11 @@ def startups() -> Html:
             s.serving.dcp > 1 and f"DCP{s.serving.dcp}",
             s.serving.mtp_tokens and "MTP",
         )
-        setup = ", ".join(str(word) for word in (*settings, length(s.context), f"{s.pool_gib} GiB") if word)
+        setup = ", ".join(
+            str(word)
+            for word in (*settings, f"{length(s.context)} tokens", f"pool {s.pool_gib}\N{NO-BREAK SPACE}GiB")
+            if word
+        )
         figures = (f"{s.logged:.2f}", f"{s.ours:.2f}", _signed(s.error), _signed(s.textbook_error))
         return [m.html("{}: {}{}", n, s.model.title, m.small(setup)), *figures, _remarks(s.row)]
 

@@ -14,7 +14,7 @@ LARGE, SMALL = "llama-3.3-70b", "llama-3.1-8b"
 CONTEXT, SMALL_CONTEXT = 8192, 4096
 CAPPED_W = 450  # the Server Edition's second power mode
 STEPS = {"One user's token": 1, "A token each for 64 users": 64, "A prompt of 8K": 8192}
-MOST_TENANTS = 4
+MOST_TENANTS, EXAMPLE_CARDS = 4, 4
 
 
 def _card() -> Card:
@@ -32,7 +32,7 @@ def _options(gpus: int) -> list[layouts.Option]:
 
 
 def _example() -> str:
-    return f"{models.find(LARGE).title} in FP8, {length(CONTEXT)} tokens, 16-bit cache"
+    return f"{models.find(LARGE).title} in FP8, at {length(CONTEXT)} tokens with a 16-bit cache"
 
 
 def basis(study: Study) -> Html:
@@ -47,7 +47,7 @@ def basis(study: Study) -> Html:
 
 
 def rule() -> Html:
-    card, model, s = _card(), models.find(LARGE), Serving(tp=4)
+    card, model, s = _card(), models.find(LARGE), Serving(tp=EXAMPLE_CARDS)
     weights = pool.weights(model, "fp8").gib
     text = (
         "The four-card article's rule keeps {} of a card's memory, less {} GiB: {} GiB. For {}, the weights take {} "
@@ -161,7 +161,7 @@ def _needs(gpus: int) -> list[finetune.Need]:
 
 def fine_tuning() -> Html:
     def cell(need: finetune.Need) -> Html:
-        hosted = f", host {need.host_gb:,.0f}" * (need.host_gb > 0)
+        hosted = f"; {need.host_gb:,.0f} in the host" * (need.host_gb > 0)
         return m.html("{}{}", f"{need.card_gb:,.0f}", m.small("fits" + hosted if need.fits(_card()) else "too much"))
 
     model = models.find(LARGE)
@@ -178,18 +178,16 @@ def fine_tuning() -> Html:
 
 
 def takeaway() -> Html:
-    gpus = 4
-    found, kw = _options(gpus), [room.wall_kw(gpus, watts) for watts in _caps().values()]
+    found, label = _options(EXAMPLE_CARDS), m.badge("predicted")
     most, safest = max(found, key=lambda o: o.sessions), max(found, key=lambda o: o.sessions_after_failure)
-    power = "That server draws {} kW, for which the smallest feed is {}. Capped at {} W it draws {} kW, for {} {}"
-    label, sessions = m.badge("predicted"), f"sessions of {_example()}"
-    layout = "On {}, the most {} fit as {}: {}. With one card down, {} keep the most: {} {}"
-    parts = [
-        m.paragraph(
-            layout, m.count(gpus, "card"), sessions, most, most.sessions, safest, safest.sessions_after_failure, label
-        ),
-        m.paragraph(
-            power, f"{kw[0]:.1f}", _smallest_feed(kw[0]), CAPPED_W, f"{kw[1]:.1f}", _smallest_feed(kw[1]), label
-        ),
-    ]
+    text = (
+        "Take {} serving {}. The layout with the most sessions is {}, with {}. After a card fails, the best is {}, "
+        "with {} {}"
+    )
+    facts = (most, most.sessions, safest, safest.sessions_after_failure, label)
+    parts = [m.paragraph(text, m.count(EXAMPLE_CARDS, "card"), _example(), *facts)]
+    text = "With cards at {} W that server draws {} kW, for which the smallest feed is {} {}"
+    for watts in _caps().values():
+        kw = room.wall_kw(EXAMPLE_CARDS, watts)
+        parts.append(m.paragraph(text, m.number(watts), f"{kw:.1f}", _smallest_feed(kw), label))
     return m.box("Takeaway", parts, "tip")

@@ -1,6 +1,7 @@
 """The chapter on capacity."""
 
 from dataclasses import replace
+from textwrap import fill
 
 from inferbook.analysis.capacity import headlines
 from inferbook.analysis.study import Study
@@ -15,6 +16,7 @@ from inferbook.spec.configuration import Configuration
 
 CONTEXTS = (2**12, 2**13, 2**14, 2**15, 2**16, 2**17, 2**18)
 SHORT, TYPICAL = 2**12, 2**15
+SMALL_BATCH = 2**10
 SERVERS = (1, 2, 4, 8)
 OURS = "vLLM's rules (ours)"
 _NOTHING = m.paragraph("No headline configuration has a model that is in the catalogue or in a local folder.")
@@ -86,7 +88,7 @@ def _curves(a: Answer) -> sizing_charts.Curves:
 
 
 def curves(study: Study) -> Chart | Html:
-    panels = {f"{c.title.removesuffix('-120B-A12B')}\n{_setup(c)}": _curves(a) for c, a in _cases(study)}
+    panels = {f"{fill(c.title, 20)}\n{_setup(c)}": _curves(a) for c, a in _cases(study)}
     return sizing_charts.sessions(panels) if panels else _NOTHING
 
 
@@ -129,6 +131,12 @@ def takeaway(study: Study) -> Html:
             "At {} tokens, the sessions that fit range from {} to {} {}", length(TYPICAL), *ends, m.badge("predicted")
         )
     ]
+    c, a, _ = ranked[0]
+    if a.model.architecture.has_windows:
+        text = "vLLM charges every session of {} for a whole batch. With batches of {} tokens it would count {} {}"
+        batch = replace(a.serving, max_num_batched_tokens=SMALL_BATCH)
+        more = m.number(replace(a, serving=batch, context=TYPICAL).sessions())
+        parts.append(m.paragraph(text, c.title, length(SMALL_BATCH), more, m.badge("predicted")))
     excess = {
         c.title: rules.proportional_sessions(a.model, a.serving, SHORT, a.pool_gib, a.context) / ours
         for c, a, _ in cases

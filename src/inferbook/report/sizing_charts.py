@@ -76,7 +76,8 @@ def power(cards: Sequence[int], kw: Mapping[str, Sequence[float]], feeds: Sequen
     axes = figure.subplots()
     for i, ((label, values), colour) in enumerate(zip(kw.items(), (BLUE, SKY), strict=True)):
         bars = axes.bar([x + 0.38 * (i - 0.5) for x in range(len(cards))], values, 0.36, color=colour, label=label)
-        axes.bar_label(bars, fmt="%.1f", label_type="center", color="black" if i else "white", fontsize=8)
+        for bar, value in zip(bars, values, strict=True):  # at the foot, clear of the feeds' lines
+            axes.text(bar.get_center()[0], 0.25, f"{value:.1f}", ha="center", color="black" if i else "white", size=8)
     top = max(max(values) for values in kw.values())
     enough = min((feed.planned_kw for feed in feeds if feed.planned_kw >= top), default=top)
     for feed in (feed for feed in feeds if feed.planned_kw <= enough):

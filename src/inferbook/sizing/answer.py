@@ -34,6 +34,11 @@ class Answer:
             yield "No memory is left for the cache. Use more GPUs for each copy, or narrower weights."
         elif self.sessions() < self.serving.dp:
             yield "A copy holds less than one session, so vLLM will refuse to start with this context."
+        if self.pool_gib and self.model.architecture.has_windows:
+            yield (
+                "vLLM charges each session's windows for a whole batch, so more sessions than this can stay in memory. "
+                "A smaller --max-num-batched-tokens raises the figure."
+            )
         if self.context > (longest := self.model.architecture.max_context) > 0:
             yield f"The model's config allows only {longest:,} tokens of context."
         if self.serving.version > NEWEST:

@@ -75,3 +75,7 @@ class Architecture:
 
     def caches(self, kind: type[C]) -> list[C]:
         return [cache for layer in self.layers for cache in layer if isinstance(cache, kind)]
+
+    @property
+    def has_windows(self) -> bool:
+        return bool(self.caches(Compressed)) or any(cache.window for cache in self.caches(Attention))

@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from inferbook import project
 from inferbook.errors import InputError, suggest
+from inferbook.sizing import checks
 
 Kind = Literal["cards", "models"]
 OWN = "catalogue.toml"
@@ -64,15 +65,17 @@ def checked(make: type[E], name: str, entry: object, where: str) -> E:
     for key in (key for key in entry if key not in known):
         dotted = isinstance(entry[key], dict) and key[0].isdigit()
         raise InputError(f"{where}.{key}: " + ("quote a name that holds a dot." if dotted else suggest(key, known)))
-    for key, value in entry.items():
-        for number in value.values() if isinstance(value, dict) and key != "config" else [value]:
-            if isinstance(number, int | float) and not 0 < number < float("inf"):
-                raise InputError(f"{where}.{key}: {number} does not fit. It must be a number above zero.")
     try:
-        return TypeAdapter(make).validate_python({"id": name, "title": name} | entry)
+        made = TypeAdapter(make).validate_python({"id": name, "title": name} | entry)
     except ValidationError as invalid:
         first = invalid.errors()[0]
         raise InputError(f"{where}.{first['loc'][0]}: {first['msg']}.") from None
+    for key in entry.keys() - {"config"}:
+        value = getattr(made, key)
+        items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+        for number in (item for item in items if isinstance(item, int | float)):
+            checks.positive(**{f"{where}.{key}": number})
+    return made
 
 
 def entries(kind: Kind, make: type[E]) -> dict[str, E]:

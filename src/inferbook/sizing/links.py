@@ -22,7 +22,7 @@ LINKS = (
 
 
 def exchange_ms(model: Architecture, link: Link, tp: int, tokens: int) -> float:
-    """A floor for one step over `tokens` tokens: ring all-reduces at the link's rated speed, with no overlap."""
+    """One step over `tokens` tokens: ring all-reduces at the link's rated speed, with no overlap."""
     checks.positive(tp=tp, tokens=tokens)
     if tp == 1:
         return 0.0

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -68,15 +69,13 @@ def _download(name: str, remedy: str) -> Path:
 
     try:
         path = Path(hf_hub_download(name, "config.json"))
-    except (errors.GatedRepoError, errors.LocalEntryNotFoundError, OSError, ValueError, httpx.HTTPError) as error:
+    except (errors.EntryNotFoundError, OSError, ValueError, httpx.HTTPError) as error:
         causes = {errors.GatedRepoError: "is gated: set HF_TOKEN", errors.LocalEntryNotFoundError: "was out of reach"}
         cause = next((words for kind, words in causes.items() if isinstance(error, kind)), "was not found")
         raise InputError(f"'{name}' is not in the catalogue, and on Hugging Face it {cause}. {remedy}") from None
-    if not read_json(path).get("quantization_config"):
-        try:
+    if (config := read_json(path)) and not config.get("quantization_config"):
+        with suppress(errors.EntryNotFoundError, OSError, httpx.HTTPError):  # few checkpoints have one
             hf_hub_download(name, _QUANTIZATION_FILE)
-        except (errors.EntryNotFoundError, OSError, httpx.HTTPError):
-            return path  # few checkpoints have one
     return path
 
 

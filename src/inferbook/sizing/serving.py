@@ -107,7 +107,7 @@ class Serving:
             raise InputError("mtp-tokens: the model's config declares no multi-token prediction layer.")
         if self.tp % self.dcp:
             raise InputError(f"dcp {self.dcp} must divide tp {self.tp}.")
-        if self.dcp > 1 and (model.caches(Compressed) or any(cache.window for cache in model.caches(Attention))):
+        if self.dcp > 1 and model.has_windows:
             raise InputError("dcp is not understood for a model with sliding windows.")
         if self.dcp > 1 and not model.caches(Latent) and self.dcp * max(kv_heads) > self.tp:
             raise InputError(

@@ -1,0 +1,35 @@
+"""Time the commands that must answer at once, from the start of Python to its exit. Exits 1 if one is too slow."""
+
+import os
+import subprocess
+import sys
+import time
+from statistics import median
+
+REPEATS = 9
+TARGETS_S = {
+    "cost --monthly-cost 2800 --tok-s 4000 --utilization 30%": 0.5,
+    "capacity deepseek-v4-flash --context 128k --kv-pool-gib 43": 0.5,
+    "capacity qwen3.8-27b --context 32k --gpu rtx-pro-6000 --gpus 2 --weights nvfp4": 0.5,
+}
+
+
+def seconds(line: str) -> float:
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "inferbook.cli", *line.split()], check=True, capture_output=True, env=env)
+    return time.perf_counter() - start
+
+
+def main() -> int:
+    slow = 0
+    for line, target_s in TARGETS_S.items():
+        seconds(line)  # compiles the bytecode
+        taken = median(seconds(line) for _ in range(REPEATS))
+        slow += taken > target_s
+        print(f"{taken:.2f} s  {'ok  ' if taken <= target_s else 'SLOW'}  (at most {target_s} s)  inferbook {line}")
+    return int(slow > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -32,7 +32,7 @@ def prices(tmp_path):
 
 
 def test_a_model_outside_the_catalogue_is_named_and_no_model_is_no_error(study):
-    assert "does not describe them: Qwen3.5-2B." in text_of(sessions.basis(study))
+    assert re.search(r"Left out.*: Qwen3\.5-2B\.$", text_of(sessions.basis(study)))
     empty = replace(study, experiments=[], rows=[])
     assert all("No headline" in part(empty) for part in (sessions.memory, sessions.curves, sessions.takeaway))
     assert "No stored start" in residuals.measured(empty)

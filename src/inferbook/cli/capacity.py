@@ -21,7 +21,7 @@ def _fill(settings: dict[str, Any], gpus: int | None) -> dict[str, Any]:
     used = settings.get("tp", 1) * settings.get("pp", 1) * settings.get("dp", 1)
     free = next((key for key in ("tp", "dp") if key not in settings), None)
     if gpus % used or (gpus != used and not free):
-        sizes = " × ".join(f"--{key} {settings[key]}" for key in ("tp", "pp", "dp") if key in settings)
+        sizes = " times ".join(f"--{key} {settings[key]}" for key in ("tp", "pp", "dp") if key in settings)
         raise InputError(f"--gpus {gpus} cannot be filled evenly by {sizes}.")
     return settings | ({free: gpus // used} if free else {})
 

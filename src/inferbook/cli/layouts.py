@@ -46,7 +46,7 @@ def layouts(
             ]
         )
         return
-    print(f"{model.title} on {gpus} × {card.title}, sessions of {context:,} tokens (predicted)")
+    print(f"{model.title} on {gpus} x {card.title}, sessions of {context:,} tokens (predicted)")
     lines: list[tuple[object, ...]] = [
         ("LAYOUT", "POOL GIB", "SESSIONS", "BY THE RULE", "ONE CARD DOWN", "EXCHANGE MS")
     ]

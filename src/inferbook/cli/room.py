@@ -40,8 +40,8 @@ def room(
         host = {"host_cores": cores, "host_memory_gb": memory_gb}
         options.print_json({"wall_kw": kw, "airflow_cfm": cfm, **host, "feeds": carried, "evidence": "predicted"})
         return
-    print(f"{gpus} × {card.title} at {cap_w or card.power_w:g} W (predicted)")
-    lines = [("At the wall", f"{kw:.2f} kW"), ("Airflow", f"{cfm:,.0f} CFM at a rise of {rise_c:g} °C")]
+    print(f"{gpus} x {card.title} at {cap_w or card.power_w:g} W (predicted)")
+    lines = [("At the wall", f"{kw:.2f} kW"), ("Airflow", f"{cfm:,.0f} CFM at a rise of {rise_c:g} C")]
     lines.append(("Host", f"at least {cores} cores and {memory_gb:,} GB"))
     for feed in feeds:
         carries = f"carries {n}" if (n := feed.servers(kw)) else "too small"
@@ -67,7 +67,7 @@ def finetune(
             [asdict(n) | {"card_gb": n.card_gb, "fits": n.fits(card), "evidence": "predicted"} for n in needs]
         )
         return
-    print(f"{model.title}, {model.parameters.total / 1e9:.1f} billion parameters, on {gpus} × {card.title} (predicted)")
+    print(f"{model.title}, {model.parameters.total / 1e9:.1f} billion parameters, on {gpus} x {card.title} (predicted)")
     lines = [(n.method, f"{n.card_gb:,.0f}", f"{n.host_gb:,.0f}", "yes" if n.fits(card) else "no") for n in needs]
     text.table([("METHOD", "GB A CARD", "GB IN THE HOST", "FITS THE CARD"), *lines])
     text.notes(["These are floors: a framework's buffers and the layer being computed come on top."])

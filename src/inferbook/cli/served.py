@@ -41,5 +41,5 @@ def weights(model: Model, format: str | None, gib: float | None) -> pool.Weights
 
 
 def weights_text(weights: pool.Weights) -> str:
-    doubt = f" ± {weights.error_gib:.1f}" if weights.error_gib else ""
+    doubt = f" +-{weights.error_gib:.1f}" if weights.error_gib else ""
     return f"{weights.gib:.1f}{doubt} GiB a copy ({weights.evidence})"

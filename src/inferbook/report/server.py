@@ -161,8 +161,8 @@ def _needs(gpus: int) -> list[finetune.Need]:
 
 def fine_tuning() -> Html:
     def cell(need: finetune.Need) -> Html:
-        hosted = f"; {need.host_gb:,.0f} in the host" * (need.host_gb > 0)
-        return m.html("{}{}", f"{need.card_gb:,.0f}", m.small("fits" + hosted if need.fits(_card()) else "too much"))
+        hosted = m.small(f"host: {need.host_gb:,.0f}") if need.host_gb else ""
+        return m.html("{}{}{}", f"{need.card_gb:,.0f}", m.small("fits" if need.fits(_card()) else "too much"), hosted)
 
     model = models.find(LARGE)
     text = (

@@ -19,7 +19,7 @@ SHORT, TYPICAL = 2**12, 2**15
 SMALL_BATCH = 2**10
 SERVERS = (1, 2, 4, 8)
 OURS = "vLLM's rules (ours)"
-_NOTHING = m.paragraph("No headline configuration has a model that is in the catalogue or in a local folder.")
+_NOTHING = m.paragraph("No headline configuration has a model that can be sized.")
 
 
 def length(tokens: int) -> str:
@@ -31,7 +31,8 @@ def predicted(title: str) -> Html:
 
 
 def _cases(study: Study) -> list[tuple[Configuration, Answer]]:
-    return headlines(study, cards.find(validation.CARD))
+    found = headlines(study, cards.find(validation.CARD))
+    return [(c, a) for c, a in found if (a.model.architecture.max_context or TYPICAL) >= TYPICAL]
 
 
 def _setup(c: Configuration) -> str:
@@ -52,7 +53,8 @@ def basis(study: Study) -> Html:
     shown = [c for c, _ in _cases(study)]
     configurations = [c for e in study.experiments if not e.smoke for c in e.configurations]
     if missing := [c.title for c in configurations if c.headline and c not in shown]:
-        parts.append(m.paragraph("Left out, as the catalogue does not describe them: {}.", ", ".join(missing)))
+        text = "Left out, for not being in the catalogue or for taking less than {} tokens: {}."
+        parts.append(m.paragraph(text, length(TYPICAL), ", ".join(missing)))
     return m.box("What this rests on", parts)
 
 
@@ -67,7 +69,7 @@ def memory(study: Study) -> Html:
         for c, a in _cases(study)
         if a.predicted
     ]
-    head = ["Weights", "Pool", *(f"A session of {length(context)}" for context in (SHORT, TYPICAL))]
+    head = ["Weights", "Pool", *(f"{length(context)} session" for context in (SHORT, TYPICAL))]
     return m.table(["GiB on each GPU", *map(predicted, head)], lines, range(1, 5)) if lines else _NOTHING
 
 
@@ -126,11 +128,8 @@ def takeaway(study: Study) -> Html:
         return m.box("Takeaway", [_NOTHING], "tip")
     ranked = sorted(cases, key=lambda case: case[2] / case[1].serving.gpus)
     ends = [f"{m.number(n)} for {c.title} on {m.count(a.serving.gpus, 'card')}" for c, a, n in (ranked[0], ranked[-1])]
-    parts = [
-        m.paragraph(
-            "At {} tokens, the sessions that fit range from {} to {} {}", length(TYPICAL), *ends, m.badge("predicted")
-        )
-    ]
+    span = f"range from {ends[0]} to {ends[1]}" if len(ranked) > 1 else f"are {ends[0]}"
+    parts = [m.paragraph("At {} tokens, the sessions that fit {} {}", length(TYPICAL), span, m.badge("predicted"))]
     c, a, _ = ranked[0]
     if a.model.architecture.has_windows:
         text = "vLLM charges every session of {} for a whole batch. With batches of {} tokens it would count {} {}"

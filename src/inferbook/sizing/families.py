@@ -55,9 +55,11 @@ def _plain(c: Config) -> list[Layer]:
 def _gemma4(c: Config) -> list[Layer]:
     """Its full layers have heads of their own size, and its last layers may read earlier layers' caches."""
     local, own = _attention(c), c.values.get("per_layer_config")
-    wide = Config(c.name, c.values | (next(iter(own.values()), {}) if isinstance(own, dict) else {}))
     if own:  # newer files list the full layers' sizes instead
-        full = _attention(wide)
+        listed = list(own.values()) if isinstance(own, dict) else [None]
+        if not isinstance(listed[0], dict) or any(sizes != listed[0] for sizes in listed):
+            c.refuse("'per_layer_config' is understood only if it gives the same sizes for every full layer.")
+        full = _attention(Config(c.name, c.values | listed[0] | {"text_config": None}))
     else:
         narrowed = c.values.get("attention_k_eq_v", True) and c.size("num_global_key_value_heads", default=0)
         full = Attention(narrowed or local.kv_heads, c.size("global_head_dim"))
@@ -141,7 +143,8 @@ def _mla(c: Config) -> list[Layer]:
 def _deepseek_v4(c: Config) -> list[Layer]:
     sizes = [c.size(key) for key in ("sliding_window", "head_dim", "qk_rope_head_dim", "index_head_dim")]
     kinds = {ratio: (Compressed(ratio * (ratio > 1), *sizes),) for ratio in (0, 1, 4, 128)}
-    return c.per_layer("compress_ratios", kinds) or c.refuse("'compress_ratios' is missing.")
+    layers = c.per_layer("compress_ratios", kinds) or []
+    return layers if kinds[4] in layers else c.refuse("'compress_ratios' is missing, or has no layer of ratio 4.")
 
 
 _READERS: dict[str, Callable[[Config], list[Layer]]] = {

@@ -8,6 +8,7 @@ parts:
       - file: notebooks/gemma
       - file: notebooks/nemotron
       - file: notebooks/other-models
+      - file: notebooks/power
       - file: notebooks/capacity
       - file: notebooks/machine-room
       - file: notebooks/economics

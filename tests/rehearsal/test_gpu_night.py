@@ -18,7 +18,7 @@ from inferbook.spec.experiment import load_all
 
 pytestmark = pytest.mark.rehearsal
 FAULTS = {"Flash-Next-NVFP4": "oom", r"gemma-4-31B-it .*speculative": "drops", "Super.*NVFP4.*mtp": "dies-midway"}
-FAULTS |= {"gemma-4-26B-A4B-NVFP4": "storm", "Qwen3.6-27B ": "cached"}
+FAULTS |= {"Gemma-4-26B-A4B-NVFP4": "storm", "Qwen3.6-27B ": "cached"}
 
 
 def overlaps(chart):

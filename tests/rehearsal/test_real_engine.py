@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import pytest
+from capacity_check import assert_capacity_agrees
 from support import INFERBOOK, ROOT, page
 
 from inferbook import project
@@ -88,6 +89,14 @@ def test_both_ranks_really_worked(runs):
     assert [tokens > 0 for tokens in growth(replicas, "vllm:generation_tokens_total")] == [True, True]
     split = stored(next(run for run in runs if "/tp2" in run["configuration"]), "run.json")
     assert "Worker_TP1" in (SCRATCH / "results/local/starts" / split["start"] / "server.log").read_text()
+
+
+def test_the_capacity_model_agrees_with_every_start(runs):
+    starts = [json.loads(path.read_text()) for path in SCRATCH.glob("results/local/starts/*/start.json")]
+    served = [start for start in starts if not start["error"]]
+    assert len(served) == len({run["configuration"] for run in runs}) - 1
+    for start in served:
+        assert_capacity_agrees(start, SCRATCH)
 
 
 def test_the_book_shows_the_failure_and_warns_of_dummy_weights(runs):

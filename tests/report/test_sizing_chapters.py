@@ -49,7 +49,8 @@ def test_a_gpus_start_is_set_beside_both_predictions(study):
     card = {"kind": "gpu", "name": "NVIDIA RTX PRO 6000 Blackwell Server Edition"}
     identity = run.identity.model_copy(update={"hardware": run.identity.hardware.model_copy(update=card)})
     start = row.start.model_copy(update={"command": c.launch().command(), "capacity": logged})
-    row = replace(row, configuration=c, start=start, runs=[run.model_copy(update={"identity": identity})])
+    moved = run.model_copy(update={"identity": identity})
+    row = replace(row, configuration=c, start=start, by_workload={"prefill": [moved]})
     [check] = capacity.checks(replace(study, rows=[row]))
     assert (check.measured, check.given_pool) == (10, 10)
     assert check.from_card == pytest.approx((0.92 * 95.59 - 67.7 / 2 - 5.5) / 5, abs=0.01)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from inferbook import project
-from inferbook.cli import options
+from inferbook.cli import options, text
 from inferbook.errors import InputError
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _show(pairs: "list[Pair]") -> None:
             speeds = f"{speed.base:,.1f} -> {speed.new:,.1f}" if speed else "-"
             found = "; ".join([pair.verdict, *pair.notes])
             lines.append((f"  {pair.workload}", speeds, _ratio(speed), _ratio(pair.figures.get("ttft_ms")), found))
-        options.print_table(lines)
+        text.table(lines)
         print()
     if covered := {pair.interval_covers for pair in pairs if pair.interval_covers}:
         print(_COVERS["repeats" if "repeats" in covered else "restarts"])

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from inferbook.cli import options
+from inferbook.cli import text
 
 Item = Mapping[str, Any]
 
@@ -17,7 +17,7 @@ def print_runs(items: Sequence[Item]) -> None:
         why = [item["cause"] or item["reason"], *(doubt["name"] for doubt in item["doubts"])]
         speed = f"{item['tok_s']:,.1f}" if item["tok_s"] else "-"
         lines.append((item["id"], item["evidence"], *what, item["status"], speed, ", ".join(filter(None, why))))
-    options.print_table(lines)
+    text.table(lines)
 
 
 def print_csv(items: Sequence[Item]) -> None:

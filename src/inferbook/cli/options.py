@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -43,12 +42,6 @@ def export(engine: str | None, evict: bool = False, set_power_caps: bool = False
         os.environ["INFERBOOK_EVICT"] = "1"
     if set_power_caps:
         os.environ["INFERBOOK_SET_POWER_CAPS"] = "1"
-
-
-def print_table(lines: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 def print_json(value: object) -> None:

@@ -11,7 +11,7 @@ from inferbook.sizing.serving import Serving
 
 FORMATS: tuple[Format, ...] = get_args(Format)
 # With their scales: a byte for 16 values in NVFP4 and for 32 in MXFP4; 20 bits for 32 to 128 values in INT4.
-_BYTES: dict[Format, float] = {"bf16": 2, "fp8": 1, "nvfp4": 0.5625, "mxfp4": 0.53125, "int4": 0.55}
+BYTES: dict[Format, float] = {"bf16": 2, "fp8": 1, "nvfp4": 0.5625, "mxfp4": 0.53125, "int4": 0.55}
 _SPELLINGS = {"fp16": "bf16", "bfloat16": "bf16", "awq": "int4", "gptq": "int4", "w4a16": "int4"}
 _COUNT_ERROR = 0.02  # of the parameters counted
 
@@ -52,15 +52,19 @@ def parse_format(text: str) -> Format:
     raise ValueError(f"is not a weight format. {suggest(text, FORMATS)}")
 
 
+def expert_bytes(model: Model, format: Format) -> float:
+    born_narrow = model.keys.values.get("expert_dtype") == "fp4" and format != "bf16"  # DeepSeek-V4; the rest is FP8
+    return min(BYTES[format], BYTES["mxfp4"]) if born_narrow else BYTES[format]
+
+
 def estimate(model: Model, format: Format) -> Weights:
     """Checkpoints of one format differ in what they quantize: all layers, or only the experts or feed-forward parts."""
     try:
         p = model.parameters
     except InputError as error:
         raise InputError(f"{error} The weights cannot be sized without it; give their size or the pool.") from None
-    narrow = _BYTES[format]
-    born_narrow = model.keys.values.get("expert_dtype") == "fp4" and format != "bf16"  # DeepSeek-V4; the rest is FP8
-    always = p.experts * (min(narrow, _BYTES["mxfp4"]) if born_narrow else narrow) + 2 * p.embeddings
+    narrow = BYTES[format]
+    always = p.experts * expert_bytes(model, format) + 2 * p.embeddings
     least = always + narrow * (p.dense + p.mixers)
     most = (
         least if format == "fp8" and not p.experts else always + 2 * p.mixers + (2 if p.experts else narrow) * p.dense

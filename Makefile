@@ -16,7 +16,7 @@ on = $(if $(filter-out 0,$(1)),$(2))
 BOOK_FLAGS = $(call on,$(FRESH),--fresh) $(call on,$(RETRY),--retry-failed) $(call on,$(EVICT),--evict) \
 	$(call on,$(CAPS),--set-power-caps) $(call on,$(YES),--yes) $(foreach pattern,$(ONLY),--only '$(pattern)')
 
-.PHONY: book html test rehearsal bench lint notebooks pins
+.PHONY: book html test rehearsal bench lint notebooks pins fit
 
 book: $(READY)
 	$(BIN)/inferbook book $(strip $(BOOK_FLAGS))
@@ -43,6 +43,10 @@ lint: $(READY)
 # After a change to tracked results or to the report: store the notebooks' new outputs, and the README's chart.
 notebooks: $(READY)
 	$(BIN)/python -m inferbook.report.refresh
+
+# After a change to the speed model, its points or the catalogue.
+fit: $(READY)
+	$(BIN)/inferbook refit --output src/inferbook/sizing/data/speed-fit.json
 
 pins: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

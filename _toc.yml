@@ -10,6 +10,7 @@ parts:
       - file: notebooks/other-models
       - file: notebooks/power
       - file: notebooks/capacity
+      - file: notebooks/speed
       - file: notebooks/machine-room
       - file: notebooks/economics
       - file: notebooks/this-machine

@@ -11,6 +11,8 @@ TARGETS_S = {
     "cost --monthly-cost 2800 --tok-s 4000 --utilization 30%": 0.5,
     "capacity deepseek-v4-flash --context 128k --kv-pool-gib 43": 0.5,
     "capacity qwen3.8-27b --context 32k --gpu rtx-pro-6000 --gpus 2 --weights nvfp4": 0.5,
+    "predict qwen3.8-27b --gpus 2 --weights nvfp4 --input-len 8k --output-len 1k --concurrency 64": 0.5,
+    "plan qwen3.8-27b qwen3.6-35b-a3b llama-3.3-70b --input-len 8k --output-len 1k --people 100 --tpot-ms 40": 2,
 }
 
 

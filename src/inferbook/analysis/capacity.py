@@ -55,7 +55,7 @@ def read_command(command: Sequence[str], version: Version = DEFAULT) -> tuple[Se
     return Serving(**given, mtp_tokens=drafts, version=version), context, pool_bytes and pool_bytes / 2**30
 
 
-def _model(c: Configuration) -> Model:
+def model_of(c: Configuration) -> Model:
     """Without the network: a report must build from what is stored."""
     checkpoint = c.checkpoints["model"]
     if checkpoint.folder:
@@ -76,7 +76,7 @@ def headlines(study: Study, card: Card) -> list[tuple[Configuration, Answer]]:
     found = []
     for c in (c for e in study.experiments if not e.smoke for c in e.configurations if c.headline):
         with suppress(InputError):
-            model, (serving, context, _) = _model(c), read_command(c.launch().command())
+            model, (serving, context, _) = model_of(c), read_command(c.launch().command())
             found.append((c, answer.from_card(model, serving, context, card, _weights(model, c))))
     return found
 
@@ -96,7 +96,7 @@ def _check(row: Row) -> Check | None:
     c, start = row.configuration, row.start
     if not c or not start or not start.capacity.max_concurrency:
         return None
-    identity, model = row.runs[0].identity, _model(c)
+    identity, model = row.runs[0].identity, model_of(c)
     serving, context, fixed_gib = read_command(start.command, parse_version(identity.engine.version))
     card = cards.by_nvml_name(identity.hardware.name)
     serving = replace(serving, cpu=identity.hardware.kind == "cpu", card=card)

@@ -15,6 +15,7 @@ from inferbook.spec.experiment import Experiment
 from inferbook.spec.settings import ENGINE_VERSION
 from inferbook.store import published
 from inferbook.store.folder import Store, own_runs
+from inferbook.store.imported import Imported
 from inferbook.store.records import Identity, Revision, Run
 
 
@@ -26,6 +27,7 @@ class Study:
     figures: Sequence[published.Figure]
     skipped: Mapping[str, str]  # experiment/configuration: why this machine did not measure it
     outdated: int  # runs of these experiments whose settings are no longer in their files
+    imported: Sequence[Imported] = ()
 
     @cached_property
     def family_rows(self) -> list[Row]:
@@ -70,7 +72,8 @@ def load(experiments: Sequence[Experiment], root: Path, local: Store | None) -> 
     sources, figures = published.load(root / project.PUBLISHED)
     models = {c.settings.model: c.model for e in experiments for c in e.configurations}
     ordered = _in_order([*measured, *rows.published(figures, sources, models)], experiments)
-    return Study(experiments, ordered, sources, figures, local.ledger().skipped if local else {}, outdated)
+    imported = list({run.id: run for store in (shipped, local) if store for run in store.imports()}.values())
+    return Study(experiments, ordered, sources, figures, local.ledger().skipped if local else {}, outdated, imported)
 
 
 def _belongs(identity: Identity, e: Experiment, c: Configuration) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from inferbook.cli import book, compare, doctor, imports, results, run, sizing
+from inferbook.cli import book, compare, doctor, imports, plan, results, run, sizing
 from inferbook.errors import InferbookError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(book.init, book.book, doctor.doctor, run.run, results.runs, compare.compare, results.publish, imports.import_),
     *sizing.COMMANDS,
+    plan.plan,
 )
 for command in _COMMANDS:
     app.command(command.__name__.rstrip("_").replace("_", "-"))(command)

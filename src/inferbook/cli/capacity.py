@@ -1,7 +1,7 @@
 """`inferbook capacity`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -12,18 +12,6 @@ from inferbook.sizing import answer, cards, models, serving, startup_log
 from inferbook.sizing.answer import Answer
 from inferbook.sizing.catalogue import read_text
 from inferbook.sizing.serving import Serving
-
-
-def _fill(settings: dict[str, Any], gpus: int | None) -> dict[str, Any]:
-    """The cards that the given sizes leave go to tensor parallelism, or to copies if that is given too."""
-    if not gpus:
-        return settings
-    used = settings.get("tp", 1) * settings.get("pp", 1) * settings.get("dp", 1)
-    free = next((key for key in ("tp", "dp") if key not in settings), None)
-    if gpus % used or (gpus != used and not free):
-        sizes = " times ".join(f"--{key} {settings[key]}" for key in ("tp", "pp", "dp") if key in settings)
-        raise InputError(f"--gpus {gpus} cannot be filled evenly by {sizes}.")
-    return settings | ({free: gpus // used} if free else {})
 
 
 def _show(found: Answer) -> None:
@@ -51,14 +39,14 @@ def capacity(
     pool_gib: Annotated[float | None, option("--kv-pool-gib", typed.gib, "GIB", "The pool of one GPU.")] = None,
     log: Annotated[Path | None, Option(metavar="FILE", help="Or take pool and settings from vLLM's log.")] = None,
     gpu: Annotated[str | None, Option(metavar="ID", help="Or predict the pool for this card and --weights.")] = None,
-    gpus: Annotated[int | None, option("--gpus", typed.gpus, "N", "Split one copy over all, unless told.")] = None,
+    gpus: served.FilledGpus = None,
     weights: served.Format = None,
     weights_gib: served.WeightsGib = None,
-    tp: Annotated[int | None, option("--tp", typed.gpus, "N", "Tensor parallel size.")] = None,
-    pp: Annotated[int | None, option("--pp", typed.gpus, "N", "Pipeline parallel size.")] = None,
-    dp: Annotated[int | None, option("--dp", typed.gpus, "N", "Copies; their sessions are added up.")] = None,
+    tp: served.Tp = None,
+    pp: served.Pp = None,
+    dp: served.Dp = None,
     dcp: Annotated[int | None, option("--dcp", typed.gpus, "N", "Decode context parallel size.")] = None,
-    ep: Annotated[bool, Option("--ep", help="The copies share one set of experts.")] = False,
+    ep: served.Ep = False,
     kv_dtype: served.KvDtype = None,
     state_dtype: Annotated[str | None, option("--state-dtype", serving.parse_dtype, "TYPE", "Of Mamba states.")] = None,
     prefix_caching: served.PrefixCaching = None,
@@ -77,7 +65,7 @@ def capacity(
     settings = served.given(tp=tp, pp=pp, dp=dp, dcp=dcp, ep=ep or None, cpu=cpu or None, card=card, version=version)
     settings |= served.given(kv_dtype=kv_dtype, state_dtype=state_dtype, prefix_caching=prefix_caching)
     settings |= served.given(mtp_tokens=mtp_tokens, max_num_batched_tokens=batch, block_size=block_size)
-    settings = _fill(settings | served.given(gpu_memory_utilization=memory_share), gpus)
+    settings = served.fill(settings | served.given(gpu_memory_utilization=memory_share), gpus)
     if log:
         found = answer.from_log(model, startup_log.read(read_text(log)), context, settings)
     elif not context:

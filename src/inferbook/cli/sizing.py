@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from inferbook.cli import capacity, cost, layouts, options, room, text
+from inferbook.cli import capacity, cost, layouts, options, predict, room, text
 from inferbook.sizing import cards, models
 
 
@@ -24,5 +24,5 @@ def catalogue(json: options.Json = False) -> None:
 
 COMMANDS: tuple[Any, ...] = (
     *(capacity.capacity, layouts.layouts, layouts.stack),
-    *(room.room, room.finetune, cost.cost, catalogue),
+    *(room.room, room.finetune, cost.cost, predict.predict, predict.refit, catalogue),
 )

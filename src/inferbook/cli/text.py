@@ -11,6 +11,11 @@ def table(lines: Sequence[Sequence[object]]) -> None:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
+def rounded(value: float) -> str:
+    """To three digits, which is more than a prediction knows."""
+    return f"{float(f'{value:.3g}'):,.10g}"
+
+
 def notes(sentences: Iterable[str]) -> None:
     for sentence in sentences:
         print(fill(sentence, 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False))

@@ -64,6 +64,10 @@ def measure(*units: str) -> Callable[[str], float]:
     return lambda text: _number(text, dict.fromkeys(units, 1), "2.5")
 
 
+def milliseconds(text: str) -> float:
+    return _number(text, {"ms": 1, "s": 1000}, "500 or 0.5s")
+
+
 def speed(text: str) -> float:
     return _number(re.sub(r"\s*tok/s$", "", text), {"k": 1000}, "4000 or 4k")
 

@@ -89,6 +89,10 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if 0.01 <= share <= 0.99 or share in (0, 1) else f"{share:.1%}"
 
 
+def signed(share: float, decimals: int = 1) -> str:
+    return f"{round(share, decimals + 2) + 0.0:+.{decimals}%}".replace("-", "−")
+
+
 def figure(value: Value, text: str | None = None) -> str:
     """The figure, marked where its source hedged it or its runs are in doubt."""
     return f"{'≈' * bool(value.qualifier)}{text or number(value.value)}{'†' * bool(value.doubts)}"

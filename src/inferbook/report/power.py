@@ -14,7 +14,7 @@ from inferbook.analysis.rows import Value, distinct_doubts
 from inferbook.analysis.study import Study
 from inferbook.report import markup as m
 from inferbook.report import method, trouble
-from inferbook.report.canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, Chart, new_figure
+from inferbook.report.canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, THOUSANDS, Chart, new_figure
 from inferbook.report.charts import doubt_keys
 from inferbook.report.markup import Html
 from inferbook.store import published
@@ -102,6 +102,7 @@ def chart(study: Study) -> Chart | Html:
             for cap_w, value in ((w, v) for w, v in values.items() if v.doubts):
                 axes.annotate("†", (cap_w, value.value), (3, 3), textcoords="offset points", color=GREY)
             axes.set(title=curve.workload * (field == "tok_s"), xlabel="Power cap of each card (W)", ylabel=unit)
+            axes.yaxis.set_major_formatter(THOUSANDS)
     for axes in figure.axes:
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
         axes.grid(True)

@@ -30,10 +30,6 @@ def _remarks(row: dict[str, str]) -> Html:
     return m.html("{}{}", _source(row["source"]), m.small(f"{assumed} {row.get('note', '')}".strip()))
 
 
-def _signed(share: float) -> str:
-    return f"{round(share, 3) + 0.0:+.1%}".replace("-", "−")
-
-
 def _startups() -> list[Startup]:
     return validation.startups(project.root() / project.PUBLISHED)
 
@@ -71,7 +67,7 @@ def startups() -> Html:
             for word in (*settings, f"{length(s.context)} tokens", f"pool {s.pool_gib}\N{NO-BREAK SPACE}GiB")
             if word
         )
-        figures = (f"{s.logged:.2f}", f"{s.ours:.2f}", _signed(s.error), _signed(s.textbook_error))
+        figures = (f"{s.logged:.2f}", f"{s.ours:.2f}", m.signed(s.error), m.signed(s.textbook_error))
         return [m.html("{}: {}{}", n, s.model.title, m.small(setup)), *figures, _remarks(s.row)]
 
     head = ["Start-up", _published("Sessions"), predicted("Ours"), "Our error", "Textbook's error", "Source"]
@@ -104,7 +100,9 @@ def pools() -> Html:
 def measured(study: Study) -> Html:
     def ours(value: float | None, check: capacity.Check) -> Html:
         return (
-            Html("–") if value is None else m.html("{}{}", f"{value:.2f}", m.small(_signed(value / check.measured - 1)))
+            Html("–")
+            if value is None
+            else m.html("{}{}", f"{value:.2f}", m.small(m.signed(value / check.measured - 1)))
         )
 
     lines = [

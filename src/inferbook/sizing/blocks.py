@@ -97,7 +97,8 @@ def footprint(model: Architecture, s: Serving, context: int, value_bytes: int) -
     layers = list(zip(_stages(len(model.layers), s.pp), model.layers, strict=True))
     if s.mtp_tokens and model.draft:
         layers.append((s.pp - 1, model.draft))
-    slots = [Slot(stage, page) for stage, layer in layers for page in pager.pages(layer)]
+    pages = {layer: pager.pages(layer) for layer in {layer for _, layer in layers}}
+    slots = [Slot(stage, page) for stage, layer in layers for page in pages[layer]]
     if model.caches(Compressed) and s.version < (0, 27):
         return Footprint(*_before_0_27(slots, context, s), pager.block)
     if len(groups := _kinds(slots)) > 1:

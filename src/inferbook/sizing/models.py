@@ -24,12 +24,13 @@ class Model:
     source: str
     config: Mapping[str, Any] | str  # the keys of config.json; in a user's catalogue also that file's path
     weights_gib: Mapping[Format, float] = field(default_factory=dict)  # as published
+    checkpoints: Mapping[Format, str] = field(default_factory=dict)  # those that `plan` serves
     aliases: Sequence[str] = ()
     fp8_cache_aliases: Sequence[str] = ()  # checkpoints that declare an FP8 cache
 
     @property
     def names(self) -> tuple[str, ...]:
-        checkpoints = (*self.aliases, *self.fp8_cache_aliases)
+        checkpoints = (*self.checkpoints.values(), *self.aliases, *self.fp8_cache_aliases)
         return self.id, self.title, *checkpoints, *(name.split("/")[-1] for name in checkpoints)
 
     @cached_property

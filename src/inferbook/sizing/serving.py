@@ -75,12 +75,17 @@ class Serving:
         return self.gpu_memory_utilization or (0.9 if self.version < (0, 20) else 0.92 if self.version < (0, 34) else 1)
 
     @property
+    def small_card(self) -> bool:
+        """vLLM gives these smaller batches by default."""
+        return self.card is not None and (self.card.memory_gib < 70 or "a100" in self.card.title.lower())
+
+    @property
     def batch_tokens(self) -> int:
         if self.max_num_batched_tokens:
             return self.max_num_batched_tokens
         if self.cpu:
             return 2048 * self.tp * self.pp
-        if self.card and (self.card.memory_gib < 70 or "a100" in self.card.title.lower()):
+        if self.small_card:
             return 2048
         return 16384 if self.card and self.card.memory_gib >= 160 and self.version >= (0, 28) else 8192
 

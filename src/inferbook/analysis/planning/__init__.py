@@ -1,0 +1,1 @@
+"""Which model, cards and layout serve a load most cheaply."""

@@ -1,0 +1,76 @@
+"""A plan's choices as an experiment file, and as `vllm serve` commands."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from inferbook.analysis.planning.options import Build
+from inferbook.analysis.planning.ranking import Choice, Need
+from inferbook.spec.configuration import Checkpoint, Configuration, Launch
+from inferbook.spec.settings import Model, Settings
+
+_LENGTHS = ("input_len", "output_len")
+_WAVES = 4  # so that the median request comes after the burst that opens a run
+
+
+def _name(build: Build) -> str:
+    """A checkpoint that the user named may differ from the catalogue's of its format."""
+    listed = build.checkpoint == build.model.checkpoints.get(build.format)
+    last = str(build.checkpoint).rsplit("/", 1)[-1].lower()
+    return build.model.id if listed else re.sub(r"[^a-z0-9.]+", "-", last).strip("-.") or "model"
+
+
+def _model(builds: Sequence[Build]) -> dict[str, Any]:
+    model = builds[0].model
+    return {
+        "title": model.title,
+        "architecture": "moe" if model.parameters.experts else "dense",
+        "checkpoints": {build.format: build.checkpoint for build in builds},
+    }
+
+
+def _settings(choice: Choice, need: Need) -> dict[str, Any]:
+    build, layout = choice.option.build, choice.option.server_layout
+    over_pcie = not choice.option.offer.card.nvlink_gb_s
+    settings = {"model": _name(build), "weights": build.format, "layout": str(layout), "kv_dtype": choice.kv_dtype}
+    return settings | {"context": need.context, "max_num_seqs": choice.max_num_seqs, "pcie_workarounds": over_pcie}
+
+
+def launch(choice: Choice, need: Need) -> Launch:
+    build = choice.option.build
+    model, settings = Model(**_model([build])), Settings(**_settings(choice, need))
+    return Configuration(model, settings, (), {"model": Checkpoint(str(build.checkpoint))}).launch()
+
+
+def best(ranked: Sequence[Choice], need: Need, top: int) -> list[Choice]:
+    """The first choices, until they make `top` configurations. Those that differ only in their servers share one."""
+    found, blocks = list[Choice](), list[object]()
+    for choice in ranked:
+        if (block := _settings(choice, need)) not in blocks:
+            if len(blocks) == top:
+                break
+            blocks.append(block)
+        found.append(choice)
+    return found
+
+
+def experiment(choices: Sequence[Choice], need: Need) -> str:
+    """Of several servers one is measured, under its share of the load."""
+    builds, lengths = [c.option.build for c in choices], {name: getattr(need.load, name) for name in _LENGTHS}
+    shares = dict.fromkeys(math.ceil(need.load.concurrency / c.option.servers) for c in choices)
+    blocks = list({str(block): block for block in (_settings(choice, need) for choice in choices)}.values())
+    shared = {key: value for key, value in blocks[0].items() if all(block[key] == value for block in blocks)}
+    defaults = {key: value for key, value in shared.items() if key not in ("model", "weights", "layout")}
+    data = {
+        "title": "Shortlist",
+        "workloads": {f"{n}-at-once": lengths | {"concurrency": n, "requests": _WAVES * n} for n in shares},
+        "repeats": 3,
+        "models": {name: _model([b for b in builds if _name(b) == name]) for name in map(_name, builds)},
+        "defaults": defaults,
+        "matrix": [{key: value for key, value in block.items() if key not in defaults} for block in blocks],
+    }
+    head = "# Written by `inferbook plan`, best first. After `inferbook run` on this file, the plan uses its figures.\n"
+    return head + yaml.safe_dump(data, sort_keys=False, default_flow_style=None, width=160)

@@ -1,0 +1,77 @@
+"""Predicted speeds beside the published and measured ones."""
+
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from inferbook.analysis.predicted import WORKLOADS, Expected, expected
+from inferbook.analysis.rows import Row
+from inferbook.analysis.study import Study
+from inferbook.report import markup as m
+from inferbook.report.markup import Html
+from inferbook.sizing.speed.prediction import Interval
+from inferbook.sizing.validation import CARD
+from inferbook.spec.workload import PREFILL
+
+
+def rounded(value: float) -> str:
+    return m.number(float(f"{value:.3g}"))
+
+
+def interval(figure: Interval | None) -> object:
+    if not figure:
+        return "–"
+    return m.html("{}{}", rounded(figure.value), m.small(f"{rounded(figure.low)}–{rounded(figure.high)}"))
+
+
+def _beside(one: Expected, row: Row, workload: str) -> object:
+    if (error := one.error(row, workload)) is None:
+        return "–"
+    return m.html("{}{}", m.figure(row.tok_s[workload]), m.small(f"our error {m.signed(error, 0)}"))
+
+
+def _lines(found: Sequence[Expected], study: Study) -> Iterator[tuple[str, Sequence[object]]]:
+    for one in found:
+        c, card = one.configuration, m.small(one.card.title) if one.card.id != CARD else ""
+        label = f"{c.settings.weights.upper()} {c.settings.layout.upper().replace('1GPU', '1 GPU')}"
+        yield c.title, [label, m.html("{}{}", m.badge("predicted"), card), *map(interval, map(one.tok_s, WORKLOADS))]
+        for row in (row for row in one.rows if any(one.error(row, name) is not None for name in WORKLOADS)):
+            yield c.title, ["", m.evidence(row, study), *(_beside(one, row, name) for name in WORKLOADS)]
+
+
+def _table(found: Sequence[Expected], study: Study) -> Html:
+    head = ["Configuration", "Evidence", *(m.html("{}{}", n.replace("-", " "), m.small("tok/s")) for n in WORKLOADS)]
+    return m.table(head, m.by_model(_lines(found, study)), range(2, len(head)))
+
+
+def table(study: Study) -> Html:
+    """A family's configurations."""
+    found = expected(study)
+    known = [one for one in found if one.by_workload]
+    if not known:
+        return m.paragraph("Nothing here can be predicted: the catalogue lacks these models, or they do not fit.")
+    note = "Under each prediction is its 80% interval. Prefill alone is outside the range that was validated."
+    if missing := dict.fromkeys(one.configuration.name for one in found if not one.by_workload):
+        note += f" Not in the catalogue, or predicted not to fit: {', '.join(missing)}."
+    return m.join([_table(known, study), m.paragraph("{}", m.small(note))])
+
+
+def _errors(found: Sequence[Expected], evidence: str, prefill: bool) -> list[float]:
+    rows = ((one, row) for one in found for row in one.rows if row.evidence == evidence)
+    errors = (one.error(row, name) for one, row in rows for name in WORKLOADS if (name == PREFILL) == prefill)
+    return [error for error in errors if error is not None]
+
+
+def check(study: Study) -> Html:
+    """Only the configurations that have a figure to be held to."""
+    found = [x for x in expected(study) if any(x.error(row, name) is not None for row in x.rows for name in WORKLOADS)]
+    text = "On {} {} {} the median error is {}, and the errors range from {} to {}."
+    sentences = [
+        m.paragraph(
+            *(text, len(errors), m.badge(evidence), f"{'prefill' if prefill else 'decode'} speeds"),
+            *(m.percent(median(map(abs, errors))), m.signed(min(errors), 0), m.signed(max(errors), 0)),
+        )
+        for evidence in ("published", "measured")
+        for prefill in (False, True)
+        if (errors := _errors(found, evidence, prefill))
+    ]
+    return m.join([*sentences, _table(found, study)]) if found else m.paragraph("No figure states enough to compare.")

@@ -10,8 +10,8 @@ parts:
       - file: notebooks/other-models
       - file: notebooks/power
       - file: notebooks/capacity
-      - file: notebooks/speed
       - file: notebooks/machine-room
+      - file: notebooks/speed
       - file: notebooks/economics
       - file: notebooks/this-machine
   - caption: How we know

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,9 +12,11 @@ from pathlib import Path
 
 import psutil
 import yaml
+from typer.testing import CliRunner
 
 from inferbook import project
 from inferbook.analysis import verdict
+from inferbook.cli import application
 from inferbook.spec.workload import Workload
 from inferbook.store.folder import Store
 from inferbook.store.records import EngineId, Hardware, Identity, Revision, Run, Summary
@@ -51,6 +54,18 @@ def run_of(completed=4, truncated=0, error=None, **changes):
     summary = Summary(duration_s=2, **counts, **tokens)
     names = {"start": "s", "experiment": "e", "configuration": "c", "workload": "w", "repeat": 0}
     return Run(key=identity(**changes).key, identity=identity(**changes), summary=summary, error=error, **names)
+
+
+def invoke(line):
+    """A command in this process. Bad input raises InputError."""
+    words = shlex.split(line)
+    return CliRunner().invoke(application(words[0]), words, catch_exceptions=False)
+
+
+def answer(line, code=0):
+    done = invoke(f"{line} --json")
+    assert done.exit_code == code, done.output
+    return json.loads(done.stdout)
 
 
 def text_of(markup):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT
+from support import ROOT, answer, invoke
 from typer.testing import CliRunner
 
 from inferbook.cli import app
@@ -19,13 +19,9 @@ REQUEST = "--input-len 4000 --output-len 1000 --prefill-tok-s 16k"
 
 
 def run(line):
-    done = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+    done = invoke(line)
     assert done.exit_code == 0, done.output
     return done.stdout
-
-
-def answer(line):
-    return json.loads(run(f"{line} --json"))
 
 
 @pytest.mark.parametrize(

@@ -1,34 +1,51 @@
-"""Arguments in, text or JSON out. Each command imports what it needs, so that start-up stays quick."""
+"""Arguments in, text or JSON out. Only the command that is called gets imported, so that start-up stays quick."""
 
 import signal
 import sys
-from collections.abc import Callable
+from importlib import import_module
 
 import typer
 
-from inferbook.cli import book, compare, doctor, imports, plan, results, run, sizing
 from inferbook.errors import InferbookError
 
-app = typer.Typer(
-    help="Measure self-hosted LLM inference with vLLM, and build the report.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-_COMMANDS: tuple[Callable[..., None], ...] = (
-    *(book.init, book.book, doctor.doctor, run.run, results.runs, compare.compare, results.publish, imports.import_),
-    *sizing.COMMANDS,
-    plan.plan,
-)
-for command in _COMMANDS:
-    app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
+# By module, in the order of --help. A command is the function of its name; a keyword has an underscore after it.
+_MODULES = {
+    "book": ("init", "book"),
+    "doctor": ("doctor",),
+    "run": ("run",),
+    "results": ("runs", "publish"),
+    "compare": ("compare",),
+    "imports": ("import_",),
+    "capacity": ("capacity",),
+    "predict": ("predict", "refit"),
+    "plan": ("plan",),
+    "layouts": ("layouts", "stack"),
+    "room": ("room", "finetune"),
+    "cost": ("cost",),
+    "catalogue": ("catalogue",),
+}
+_COMMANDS = {function.rstrip("_"): (module, function) for module, some in _MODULES.items() for function in some}
+
+
+def application(called: str = "") -> typer.Typer:
+    app = typer.Typer(
+        help="Measure self-hosted LLM inference with vLLM, and build the report.",
+        callback=lambda: None,  # keeps a single command a subcommand
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name in [called] if called in _COMMANDS else _COMMANDS:
+        module, function = _COMMANDS[name]
+        app.command(name)(getattr(import_module(f"{__name__}.{module}"), function))
+    return app
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
-        app()
+        application(*sys.argv[1:2])()
     except InferbookError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)

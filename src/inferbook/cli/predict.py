@@ -92,8 +92,7 @@ def refit(
     write_file(output, made.as_text().encode())
     errors = {
         name: {"median": points.error(some, 0.5), "p90": points.error(some, 0.9), "coverage": points.coverage(some)}
-        for name in FIGURES
-        if (some := points.residuals(found, made.without, name))
+        for name, some in fitting.judged(found, made.without).items()
     }
     if json:
         options.print_json(errors)

@@ -102,7 +102,7 @@ def chart(study: Study) -> Chart | Html:
             for cap_w, value in ((w, v) for w, v in values.items() if v.doubts):
                 axes.annotate("†", (cap_w, value.value), (3, 3), textcoords="offset points", color=GREY)
             axes.set(title=curve.workload * (field == "tok_s"), xlabel="Power cap of each card (W)", ylabel=unit)
-            axes.yaxis.set_major_formatter(THOUSANDS)
+            axes.yaxis.set_major_formatter(THOUSANDS if field == "tok_s" else "{x:g}")
     for axes in figure.axes:
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
         axes.grid(True)

@@ -54,9 +54,9 @@ def own_file() -> Path:
     return catalogue.own_file().with_name(NAME)
 
 
-def load() -> Fit:
+def load(path: Path | None = None) -> Fit:
     """The project's own fit if it has one, or else the shipped one."""
-    path = own_file() if own_file().is_file() else SHIPPED
+    path = path or (own_file() if own_file().is_file() else SHIPPED)
     try:
         data = json.loads(catalogue.read_text(path))
         if data["format"] != FORMAT:

@@ -1,6 +1,6 @@
 """Fit the constants to published points: once to all, and once without each model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, fields
 
 import numpy as np
@@ -42,17 +42,22 @@ def constants(some: Sequence[Point]) -> Constants:
     return Constants(*(float(f"{value:.4g}") for value in np.exp(best)))
 
 
+def judged(table: Sequence[Point], without: Mapping[str, Constants]) -> dict[str, list[points.Residual]]:
+    """The residuals of each figure that enough models state. The others keep the shipped fit's interval."""
+    found = {figure: points.residuals(table, without, figure) for figure in FIGURES}
+    return {f: some for f, some in found.items() if len({r.point.case.model.id for r in some}) >= _FEWEST_MODELS}
+
+
 def refit(table: Sequence[Point]) -> fit.Fit:
-    for figure in FIGURES:
-        if len({p.case.model.id for p in table if figure in p.published}) < _FEWEST_MODELS:
-            raise InputError(f"A fit is judged on models left out, so at least {_FEWEST_MODELS} must have a {figure}.")
-    names = sorted({p.case.model.id for p in table})
+    if len(names := sorted({p.case.model.id for p in table})) < _FEWEST_MODELS:
+        raise InputError(f"A fit is judged on models left out, so the table needs at least {_FEWEST_MODELS} models.")
     without = {name: constants([p for p in table if p.case.model.id != name]) for name in names}
     kinds, sizes = [fit.kinds(p.case) for p in table], [fit.sizes(p.case) for p in table]
+    factors = {f: [round(end, 4) for end in points.factors(some)] for f, some in judged(table, without).items()}
     return fit.Fit(
         constants=constants(table),
         without=without,
-        factors={f: [round(end, 4) for end in points.factors(points.residuals(table, without, f))] for f in FIGURES},
+        factors={**fit.load(fit.SHIPPED).factors, **factors} if len(factors) < len(FIGURES) else factors,
         kinds={name: sorted({kind for one in kinds for kind in one[name]}) for name in kinds[0]},
         ranges={name: [end(one[name] for one in sizes) for end in (min, max)] for name in sizes[0]},
     )

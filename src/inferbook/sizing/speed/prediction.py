@@ -57,6 +57,8 @@ class Prediction:
             yield "Unvalidated: no published point uses speculation, so the interval does not cover its error."
         if case.shares_experts:
             yield "Unvalidated: no published point spreads experts over copies, so the interval does not cover that."
+        elif case.serving.dp > 1 and load.concurrency > 1:
+            yield "The copies are loaded as unevenly as behind the published runs' proxy. A good balancer does better."
         for name, found in fits.kinds(case).items():
             for new in sorted(found - {*self.fit.kinds.get(name, ())}):
                 yield f"Outside the validated range: no published point has this {name} ({new})."

@@ -1,9 +1,8 @@
-"""The commands that size and price a server."""
+"""`inferbook catalogue`."""
 
 from dataclasses import asdict
-from typing import Any
 
-from inferbook.cli import capacity, cost, layouts, options, predict, room, text
+from inferbook.cli import options, text
 from inferbook.sizing import cards, models
 
 
@@ -20,9 +19,3 @@ def catalogue(json: options.Json = False) -> None:
     listed = [(m.id, m.keys.model_type, size) for m, size in zip(known_models, sizes, strict=True)]
     text.table([("MODEL", "TYPE", "PUBLISHED WEIGHTS (GIB)"), *listed])
     print("\nWith --json each entry also gives its source.")
-
-
-COMMANDS: tuple[Any, ...] = (
-    *(capacity.capacity, layouts.layouts, layouts.stack),
-    *(room.room, room.finetune, cost.cost, predict.predict, predict.refit, catalogue),
-)

@@ -6,7 +6,7 @@ import pytest
 from support import run_of
 from typer.testing import CliRunner
 
-from inferbook.cli import app
+from inferbook.cli import application
 from inferbook.errors import InputError
 from inferbook.spec.workload import Workload
 from inferbook.store.folder import Store
@@ -35,7 +35,7 @@ def add(folder, speeds, name="m/bf16/tp2", driver="580", restart=False, cached=0
 
 
 def compare(*arguments):
-    done = CliRunner().invoke(app, ["compare", *arguments, "--json"], catch_exceptions=False)
+    done = CliRunner().invoke(application(), ["compare", *arguments, "--json"], catch_exceptions=False)
     return done.exit_code, json.loads(done.stdout)
 
 

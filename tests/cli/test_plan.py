@@ -12,7 +12,7 @@ from inferbook.sizing import catalogue, models
 from inferbook.spec.experiment import load, load_all
 from inferbook.spec.workload import Workload
 from inferbook.store.folder import Store
-from inferbook.store.records import Hardware, Percentiles, Revision
+from inferbook.store.records import Counters, Hardware, Percentiles, Revision
 
 SHAPE = "--input-len 2k --output-len 512"
 PREDICT = f"predict qwen3.8-27b --weights fp8 {SHAPE} --concurrency 32"
@@ -114,7 +114,8 @@ def store_run(completed=128, cap_w=600, **flags):
     run = run_of(workload=workload, hardware=card, checkpoints=model, flags={"kv-cache-dtype": "bfloat16", **flags})
     figures = {"completed": completed, "output_tokens": 512 * completed, "duration_s": 512, "peak_concurrency": 32}
     figures |= {"ttft_ms": Percentiles(p50=700), "tpot_ms": Percentiles(p50=240)}
-    Store(Path("results/local")).add_run(run.model_copy(update={"summary": run.summary.model_copy(update=figures)}))
+    facts = {"summary": run.summary.model_copy(update=figures), "counters": Counters(output_tokens=512 * completed)}
+    Store(Path("results/local")).add_run(run.model_copy(update=facts))
 
 
 def test_a_measurement_replaces_the_prediction_and_scales_its_neighbours():
@@ -141,7 +142,9 @@ def test_a_run_of_something_else_is_not_used(unlike):
 
 def test_an_imported_run_counts_as_published_once_its_settings_are_known():
     totals = {"completed": 128, "duration": 512, "total_input_tokens": 128 * 2048, "total_output_tokens": 128 * 512}
-    Path("r.json").write_text(json.dumps(totals | {"max_concurrency": 32, "median_ttft_ms": 700, "median_tpot_ms": 240}))
+    Path("r.json").write_text(
+        json.dumps(totals | {"max_concurrency": 32, "median_ttft_ms": 700, "median_tpot_ms": 240})
+    )
     answer("import r.json --model qwen3.8-27b --weights fp8 --input-len 2048 --output-len 512")
     assert by_layout(answer(PLAN))["1gpu"]["evidence"] == "predicted"
     answer("import r.json --gpu rtx-pro-6000 --gpus 1")

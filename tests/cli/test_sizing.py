@@ -1,16 +1,12 @@
 """The sizing commands, as people type them."""
 
-import json
 import re
-import shlex
 import subprocess
 import sys
 
 import pytest
 from support import ROOT, answer, invoke
-from typer.testing import CliRunner
 
-from inferbook.cli import app
 from inferbook.errors import InputError
 
 COST = "cost --monthly-cost 2800 --tok-s 4000"

@@ -19,14 +19,20 @@ def test_a_prediction_stands_beside_the_published_figure_of_its_own_configuratio
     [one] = [x for x in predicted.expected(dense) if x.configuration.name == "qwen3.8-27b/bf16/tp2"]
     [row] = one.rows
     assert (row.speculation, one.error(row, "single-decode")) == ("none", one.tok_s("single-decode").value / 45 - 1)
-    assert re.search(r"BF16 TP2 predicted [^a-z]+ published two-card article – 45 our error", text_of(predictions.table(dense)))
+    assert re.search(
+        r"BF16 TP2 predicted [^a-z]+ published two-card article – 45 our error", text_of(predictions.table(dense))
+    )
     lost = next(other for other in dense.rows if other.failures and other.failures[0].workload == "concurrent-decode")
     assert one.error(replace(row, failures=lost.failures), "concurrent-decode") is None
 
 
 def test_a_measured_figure_is_held_to_the_prediction_for_its_card(node, study):
     node.cli("run", "experiments/nemotron.yml", "--only", "nemotron-3-nano/fp8/1gpu")
-    assert "On 2 measured decode speeds" in text_of(predictions.check(study("experiments/nemotron.yml")))
+    measured = study("experiments/nemotron.yml")
+    assert "measured" not in predictions.check(measured)
+    card = 'source="x", memory_mib=97887, bandwidth_gb_s=900, bf16_tflops=200, power_w=600, nvml_names=["Stand-in GPU"]'
+    (node.root / "catalogue.toml").write_text(f"cards.mine = {{{card}}}")
+    assert re.search(r"On 2 measured decode speeds.* predicted mine ", text_of(predictions.check(measured)))
 
 
 def test_imported_text_stays_text_and_enters_no_ranking(node, study):

@@ -49,7 +49,8 @@ def table(study: Study) -> Html:
     known = [one for one in found if one.by_workload]
     if not known:
         return m.paragraph("Nothing here can be predicted: the catalogue lacks these models, or they do not fit.")
-    note = "Under each prediction is its 80% interval. Prefill alone is outside the range of the fit, so its interval is too narrow."
+    note = "Under each prediction is its 80% interval. "
+    note += "Prefill alone is outside the range of the fit, so its interval is too narrow."
     if missing := dict.fromkeys(one.configuration.name for one in found if not one.by_workload):
         note += f" Not in the catalogue, or predicted not to fit: {', '.join(missing)}."
     return m.join([_table(known, study), m.paragraph("{}", m.small(note))])

@@ -149,7 +149,8 @@ def test_many_points_of_one_layout_count_as_one():
         (",843.7,", ",fast,", ":2: output_tok_s: 'fast' is not a number"),
         (",843.7,", ",nan,", ":2: output_tok_s: nan does not fit"),
         (",h200,8,", ",h200,1,", ":2: DeepSeek-R1 in fp8 does not fit"),
-        ("concurrency", "users", ":2: `concurrency` is missing"),
+        ("concurrency", "users", ":1: .* lacks concurrency"),
+        (",1997,", ",1.997,", ":2: input_len: '1.997' is not a whole number"),
     ],
 )
 def test_a_bad_point_is_refused_by_its_line(tmp_path, old, new, words):

@@ -75,6 +75,10 @@ def test_appended_results_and_one_that_is_cut_off():
     assert len(imported("\n".join([lines[0], lines[1][:200], lines[2]]))) == 2
 
 
+def test_json_pasted_into_other_text():
+    assert verdict(*imported(f"// Tuesday\n```json\n{json.dumps(RUN, indent=1)}\n```")) == ("ok", 4, 0)
+
+
 def test_what_the_file_does_not_say_stays_unknown_until_the_user_does():
     [item] = imported(TOTALS)
     assert (item["gpu"], item["layout"], item["output_len"], item["unchecked"]) == (

@@ -63,7 +63,7 @@ def read(path: Path) -> Iterator[tuple[str, Raw | InputError]]:
     text = _text(path)
     if _HEADER.search(text) and not text.lstrip().startswith(('{"', "{\n")):
         yield from _blocks(text)
-    elif re.match(r"\s*(\[\s*)?\{", text):
+    elif re.match(r"\s*(\[\s*)?\{", text) or '"total_output_tokens":' in text:
         yield from _json(text)
     elif "total_output_tokens" in text[:100_000].lower():
         yield from _csv(text)

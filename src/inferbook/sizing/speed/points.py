@@ -39,6 +39,8 @@ def read(path: Path) -> list[Point]:
     lines = read_text(path).splitlines() or [""]
     rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))
     head, points = [name.strip().lower() for name in next(rows, [])], []
+    if missing := [name for name in _NEEDED if name not in head]:
+        raise InputError(f"{path}:1: the first line must name the columns, and lacks {', '.join(missing)}.")
     find_model, find_card = cache(models.find), cache(cards.find)
     for cells in (cells for cells in rows if any(map(str.strip, cells))):
         row = {name: cell.strip() for name, cell in zip(head, cells, strict=False) if cell.strip()}
@@ -62,6 +64,8 @@ def _number(row: Mapping[str, str], name: str) -> float | None:
 
 def _point(row: Mapping[str, str], model: models.Model, card: cards.Card) -> Point:
     def count(name: str) -> int:
+        if name in row and not row[name].isdecimal():
+            raise InputError(f"{name}: '{row[name]:.40}' is not a whole number of digits alone.")
         return round(_number(row, name) or 0)
 
     try:

@@ -23,7 +23,7 @@ def made_up(root: Path, store: Store) -> Iterator[r.Run]:
     """The shipped matrix on one machine after another, which also makes every table and chart grow."""
     model = Store(root / project.SHIPPED).runs()[0]
     machine, draw = Store(root / project.SHIPPED).start(model.start).machine, random.Random(0).uniform
-    cells = [(e, c) for e in load_all(root / "experiments") if not e.smoke for c in e.configurations]
+    cells = [(e, c) for e in load_all(root / "experiments") if e.family for c in e.configurations]
     for number in itertools.count(1):
         for e, c in random.Random(number).sample(cells, len(cells)):
             start = r.Start(

@@ -22,6 +22,10 @@ task:
   requests: 10      # in one attempt at a task
   success_rate: 70%
 
+activity:  # turns a rate of requests into people served
+  example: true
+  requests_per_hour: 30  # of one person, in the busiest hour
+
 api:  # per million tokens
   example: true
   input_price: 0.3

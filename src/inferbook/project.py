@@ -40,6 +40,15 @@ def cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "inferbook"
 
 
+def read_text(path: Path) -> str:
+    """A user's file, as Linux or Windows saved it."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
+
+
 def init(folder: Path) -> None:
     """Make a new project in a folder that is empty or does not exist yet."""
     if folder.exists() and (not folder.is_dir() or any(p.name not in (".git", ".venv") for p in folder.iterdir())):

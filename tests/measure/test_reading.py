@@ -87,7 +87,7 @@ def test_a_broken_stream_is_not_a_completed_request():
         *((0, None), (0.5, None)),
         *((1, "ConnectionError: refused"), (2, "no token came back")),
     ]
-    s = requests.summarise(table, WORKLOAD, 2)
+    s = requests.summarise(table, [WORKLOAD.output_len] * WORKLOAD.requests, 2, WORKLOAD)
     assert (s.completed, s.truncated, s.errored, s.output_tokens) == (1, 1, 2, 3)
     assert (s.ttft_ms.p50, s.tpot_ms.p50, s.steady_tok_s) == (None, None, None)
 

@@ -14,6 +14,7 @@ from support import ROOT, page
 from inferbook import sweep
 from inferbook.report import costs, family, overview, power
 from inferbook.report.canvas import Chart
+from inferbook.report.traffic import concurrency, goodput, long_context, replay
 from inferbook.spec.experiment import load_all
 
 pytestmark = pytest.mark.rehearsal
@@ -49,17 +50,18 @@ def test_make_book_on_a_gpu_node(node, monkeypatch):
     (ROOT / "_build/stand-in/make.log").write_text(done.stderr)
 
     experiments = load_all(node.root / "experiments")
-    fitting = [c for e in experiments for c in e.configurations if c.layout.gpus <= 2]
-    expected = {c.name: c for c in fitting if not c.checkpoints["model"].name.startswith("meta-llama/")}
+    fitting = {(e.name, c.name): c for e in experiments for c in e.configurations if c.layout.gpus <= 2}
+    expected = {name: c for name, c in fitting.items() if not c.checkpoints["model"].name.startswith("meta-llama/")}
     assert "meta-llama/Llama-3.3-70B-Instruct is gated" in done.stderr.partition("Notebook 1")[0]
     runs = node.runs()
-    assert len(runs) == sum(len(e.workloads_of(c)) for e in experiments for c in e.configurations if c.name in expected)
-    order = list(dict.fromkeys(run["configuration"] for run in runs))
+    by_name = {e.name: e for e in experiments}
+    assert len(runs) == sum(len(by_name[name].workloads_of(c)) for (name, _), c in expected.items())
+    order = list(dict.fromkeys((run["experiment"], run["configuration"]) for run in runs))
     assert set(order) == set(expected)
     headlines = {name for name, c in expected.items() if c.headline}
-    assert (order[0], set(order[1 : 1 + len(headlines)])) == ("smollm2-135m/bf16/1gpu", headlines)
+    assert (order[0], set(order[1 : 1 + len(headlines)])) == (("smoke", "smollm2-135m/bf16/1gpu"), headlines)
     rest = [expected[name] for name in order[1 + len(headlines) :]]
-    checkpoints = [(c.checkpoints["model"].name, bool(c.settings.power_cap_w)) for c in rest]
+    checkpoints = [(name[0], expected[name].checkpoints["model"].name) for name in order[1 + len(headlines) :]]
     assert len(list(itertools.groupby(checkpoints))) == len(set(checkpoints))
     assert "A first report" in done.stderr
     assert (node.survivors(), node.caps_w()) == ([], [600, 600])
@@ -68,7 +70,7 @@ def test_make_book_on_a_gpu_node(node, monkeypatch):
     assert "torch.OutOfMemoryError" in page(node.root, "qwen-dense")
     capped = sum(bool(c.settings.power_cap_w) for c in rest)
     assert f"{capped} of {capped} configurations" in page(node.root, "power")
-    assert f"{len(expected) - 1 - capped} of" in page(node.root, "overview")
+    assert f"{sum(by_name[name].family for name, _ in expected) - capped} of" in page(node.root, "overview")
     html = "".join(path.read_text() for path in node.root.glob("_build/html/**/*.html"))
     assert str(node.root.parent) not in html
 
@@ -76,6 +78,9 @@ def test_make_book_on_a_gpu_node(node, monkeypatch):
     whole = sweep.study("experiments", "results/local")
     charts = [overview.headline(whole), costs.curves(whole, costs.load_prices("experiments/prices.yml"))]
     studies = {e.name: sweep.study(e.path, "results/local") for e in experiments if not e.smoke}
+    charts += [concurrency.chart(studies.pop("concurrency")), goodput.chart(studies.pop("goodput"))]
+    charts += [replay.timelines(studies.pop(name)) for name in ("conversations", "trace")]
+    charts += [long_context.chart(studies.pop("long-context")), goodput.chart(studies.pop("disaggregation"))]
     charts += [power.chart(studies.pop("power")), power.public_chart(), *map(family.trade_off, studies.values())]
     assert all(isinstance(chart, Chart) for chart in charts)
     assert [overlaps(chart) for chart in charts] == [[]] * len(charts)

@@ -10,7 +10,7 @@ from capacity_check import assert_capacity_agrees
 from support import INFERBOOK, ROOT, page
 
 from inferbook import project
-from inferbook.measure import engine
+from inferbook.measure import engine, fleet
 from inferbook.spec.experiment import load_all
 
 pytestmark = pytest.mark.rehearsal
@@ -23,7 +23,8 @@ def test_the_real_parser_accepts_every_shipped_command_and_refuses_typos():
     cpu = engine.resolve("default", gpu=False)
     cpu.install(print)
     configurations = [c for e in load_all(ROOT / "experiments") for c in e.configurations]
-    commands = [c.launch(on_cpu).command() for c in configurations for on_cpu in {False, c.cpu is not None}]
+    launches = [(c.launch(on_cpu), c.layout) for c in configurations for on_cpu in {False, c.cpu is not None}]
+    commands = [list(m.command) for x in launches for m in fleet.members(*x, cpu, [], range(8000, 8100)) if m.role]
     typos = [
         ["--enforce-eagre"],
         ["--kv-cache-dtype", "fp7"],
@@ -72,9 +73,49 @@ def test_every_notebook_measured_every_configuration(runs):
 
 def test_our_figures_agree_with_the_client_and_the_server(runs):
     for run in (run for run in runs if run["status"] == "ok"):
-        assert run["output_tok_s"] == pytest.approx(stored(run, "details.json")["client"]["output_throughput"])
-        assert sum(growth(run, "vllm:generation_tokens_total")) == stored(run, "run.json")["summary"]["output_tokens"]
-        assert {doubt["name"] for doubt in run["doubts"]} <= {"client saturated"}
+        record, client = stored(run, "run.json"), stored(run, "details.json")["client"]
+        if record["identity"]["workload"]["kind"] != "conversations":  # AIPerf's totals are not kept
+            assert run["output_tok_s"] == pytest.approx(client["output_throughput"])
+        generated = growth(run, "vllm:generation_tokens_total")["1p1d" in run["configuration"] :]
+        assert sum(generated) == record["summary"]["output_tokens"]
+        assert {doubt["name"] for doubt in run["doubts"]} <= {"client saturated", "too long", "late requests"}
+
+
+def named(runs, experiment, workload, layout="1gpu"):
+    wanted = (experiment, workload, f"mini-llama/bf16/{layout}")
+    return next(run for run in runs if (run["experiment"], run["workload"], run["configuration"]) == wanted)
+
+
+def test_prefixes_were_really_reused_where_they_are_shared_and_nowhere_else(runs):
+    def hits(*name):
+        return sum(growth(named(runs, *name), "vllm:prefix_cache_hits_total"))
+
+    assert named(runs, "conversations", "coding-agent")["cached_share"] > 0.6
+    assert hits("long-context", "prompt-2000") == 1920  # the whole blocks of the second prompt
+    assert hits("trace", "mooncake") == 1024 + 512
+    assert hits("trace", "gateway") == hits("goodput", "chat") == 0
+
+
+def test_a_request_of_a_trace_that_is_too_long_is_counted_and_not_cut(runs):
+    run = named(runs, "trace", "gateway")
+    assert (run["completed"], run["too_long"]) == (3, 1)
+    assert sum(growth(run, "vllm:prompt_tokens_total")) == 40 + 300 + 2040
+    assert "and 1 too long" in page(SCRATCH, "trace")
+
+
+def test_the_kv_cache_was_really_transferred_and_both_copies_worked(runs):
+    split, copies = (named(runs, "disaggregation", "prompt-heavy", layout) for layout in ("1p1d", "copies2"))
+    counters = stored(split, "run.json")["counters"]
+    assert counters["transferred_tokens"] >= 8 * 511
+    assert counters["transferred_bytes"] > 0
+    assert growth(copies, "vllm:generation_tokens_total") == [32, 32]
+    assert "times what copies do" in page(SCRATCH, "disaggregation")
+
+
+def test_the_other_chapters_on_traffic_show_their_runs(runs):
+    assert len(stored(named(runs, "goodput", "chat"), "run.json")["offered"]["probes"]) > 1
+    assert "from 1 to 16 at once" in page(SCRATCH, "concurrency")
+    assert "s cold and" in page(SCRATCH, "long-context")
 
 
 @pytest.mark.parametrize("method", ["mtp", "ngram"])

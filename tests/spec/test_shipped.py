@@ -9,7 +9,7 @@ from support import ROOT
 from inferbook.spec.experiment import load, load_all
 from inferbook.store import published
 
-FAMILIES = [e for e in load_all(ROOT / "experiments") if e.name not in ("smoke", "power")]
+FAMILIES = [e for e in load_all(ROOT / "experiments") if e.family and e.name != "power"]
 CONFIGURATIONS = [c for e in FAMILIES for c in e.configurations]
 SOURCES, FIGURES = published.load(ROOT / "results/published")
 
@@ -55,12 +55,22 @@ def test_the_workloads_keep_what_the_article_states():
         )
 
 
-def test_every_published_figure_stands_in_its_article():
+def article(source):
     folder = ROOT.parent / "shared/articles"
     if not folder.is_dir():
         pytest.skip("the articles are not beside this checkout")
+    return (folder / f"{source.replace('4090s', 'one-card-vs-two-4090s')}.txt").read_text().replace("\xa0", " ")
+
+
+def test_every_figure_on_traffic_stands_in_its_section():
+    for f in published.traffic(ROOT / "results/published"):
+        section = article(f.source).partition(f"\n{f.section}\n")[2][:2500]
+        assert re.search("a minute and a half" if f.value == 1.5 else rf"(?<![\d,]){f.value:,g}(?![,.]?\d)", section), f
+
+
+def test_every_published_figure_stands_in_its_article():
     for f in FIGURES:
-        text = (folder / f"{f.source.replace('4090s', 'one-card-vs-two-4090s')}.txt").read_text().replace("\xa0", " ")
+        text = article(f.source)
         value = f.value * 100 if f.metric.endswith("_share") else f.value
         value = 100 - value if "MLPerf" in (f.workload or "") else value  # it gives the share that was kept
         forms = [f"{value:,.10g}", f"{value / 1e3:g}k", *(f"{value / 1e6:.{d}f} {u}" for d in (1, 2) for u in "Mm")]

@@ -54,14 +54,22 @@ def test_failures_are_classified_are_never_a_zero_and_do_not_end_the_sweep(node,
 
 
 def test_a_request_needs_all_its_tokens():
-    summary = requests.summarise([request(), request(tokens=3), request(tokens=5), request()], WORKLOAD, 1)
+    summary = requests.summarise(
+        [request(), request(tokens=3), request(tokens=5), request()],
+        [WORKLOAD.output_len] * WORKLOAD.requests,
+        1,
+        WORKLOAD,
+    )
     assert (summary.completed, summary.truncated, summary.output_tokens) == (2, 2, 8)
 
 
 def test_refusing_slow_requests_improves_neither_latency_nor_speed():
     served = [request(ttft_ms=ms) for ms in (100, 200, 900, 1000)]
     refused = request(ttft_ms=None, gaps=(), tokens=0, error="Too Many Requests")
-    summaries = [requests.summarise(served[: 4 - n] + [refused] * n, WORKLOAD, 1) for n in (0, 1, 2)]
+    summaries = [
+        requests.summarise(served[: 4 - n] + [refused] * n, [WORKLOAD.output_len] * WORKLOAD.requests, 1, WORKLOAD)
+        for n in (0, 1, 2)
+    ]
     assert [(s.ttft_ms.p50, s.output_tokens) for s in summaries] == [(550, 16), (550, 12), (None, 8)]
 
 
@@ -119,7 +127,7 @@ def test_speculation_and_its_baseline_are_also_measured_on_text(node, study):
 
 
 def test_a_chunk_is_not_a_token():
-    summary = requests.summarise([request(gaps=[30])] * 4, WORKLOAD, 1)
+    summary = requests.summarise([request(gaps=[30])] * 4, [WORKLOAD.output_len] * WORKLOAD.requests, 1, WORKLOAD)
     assert (summary.chunk_gap_ms.p50, summary.tpot_ms.p50) == (30, 10)
 
 
@@ -141,7 +149,9 @@ def test_the_next_server_waits_until_the_memory_is_free(node):
 
 def test_the_drain_is_left_out_of_the_steady_state():
     quick = [request(start_s, 250, [250] * 3) for start_s in (0, 0, 1)]
-    summary = requests.summarise([*quick, request(1, 250, [250, 250, 8250])], WORKLOAD, 10)
+    summary = requests.summarise(
+        [*quick, request(1, 250, [250, 250, 8250])], [WORKLOAD.output_len] * WORKLOAD.requests, 10, WORKLOAD
+    )
     assert (summary.output_tokens / summary.duration_s, summary.steady_tok_s) == (1.6, 7.5)
     assert summary.peak_concurrency == 2
 

@@ -74,7 +74,7 @@ def _weights(model: Model, c: Configuration) -> pool.Weights:
 def headlines(study: Study, card: Card) -> list[tuple[Configuration, Answer]]:
     """The prediction for each headline configuration whose model is understood."""
     found = []
-    for c in (c for e in study.experiments if not e.smoke for c in e.configurations if c.headline):
+    for c in (c for e in study.experiments if e.family for c in e.configurations if c.headline):
         with suppress(InputError):
             model, (serving, context, _) = model_of(c), read_command(c.launch().command())
             found.append((c, answer.from_card(model, serving, context, card, _weights(model, c))))

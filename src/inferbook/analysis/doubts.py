@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from inferbook.spec.workload import Workload
 from inferbook.store.causes import PREEMPTION
 from inferbook.store.records import Run
 
@@ -13,6 +14,7 @@ _CLIENT_CPU = 0.9  # of the one core that the client's event loop can use
 _PREEMPTED = 0.25  # preemptions for each request
 _THROTTLED = 0.05  # of a card's readings
 _ENERGY_MISMATCH = 0.1
+_LATE_S = 1.0
 _GAP_S = 1.0  # the time over which NVML averages power
 
 
@@ -29,7 +31,7 @@ def doubts(run: Run) -> list[Doubt]:
 
 def storm(run: Run) -> bool:
     preemptions = run.counters and run.counters.preemptions
-    return bool(preemptions and preemptions >= _PREEMPTED * run.identity.workload.requests)
+    return bool(preemptions and preemptions >= _PREEMPTED * run.requests)
 
 
 def _counters(run: Run) -> Iterator[Doubt]:
@@ -46,10 +48,13 @@ def _counters(run: Run) -> Iterator[Doubt]:
         "prompt": (ours.input_tokens, theirs.input_tokens),
     }
     for kind, (counted, served) in pairs.items():
-        if served is not None and ours.completed == workload.requests and abs(served / counted - 1) > _MISCOUNT:
+        if served is not None and ours.completed == run.requests and abs(served / counted - 1) > _MISCOUNT:
             text = f"The client counted {counted:,} {kind} tokens and the server {served:,}. Was it used by others?"
             yield Doubt("counts differ", text, "may inflate speed")
             break
+    if "d" in (run.identity.servers or "") and not theirs.transferred_tokens:
+        text = "No KV cache reached a decode server, so they read the prompts again themselves. See the server's log."
+        yield Doubt("nothing transferred", text, "lowers speed")
     if storm(run):
         text = f"Requests were preempted {theirs.preemptions:,} times. {PREEMPTION.remedy}"
         yield Doubt(PREEMPTION.name, text, "lowers speed")
@@ -60,7 +65,13 @@ def _client(run: Run) -> Iterator[Doubt]:
         text = f"The load client used {run.client_cpu:.0%} of a core, so the server may be faster than this shows."
         yield Doubt("client saturated", text, "lowers speed")
     wanted, peak = run.identity.workload.at_once, run.summary and run.summary.peak_concurrency
-    if peak and peak < 0.95 * wanted:
+    if run.offered and run.offered.too_long:
+        text = f"{run.offered.too_long:,} of the trace's requests are longer than the context, and were not sent."
+        yield Doubt("too long", f"{text} Raise `context`.", "may inflate speed")
+    if run.offered and run.offered.late_s > _LATE_S:
+        text = f"The client sent requests up to {run.offered.late_s:.1f} s late, which their latencies leave out."
+        yield Doubt("late requests", text, "may inflate speed")
+    if isinstance(run.identity.workload, Workload) and peak and peak < 0.95 * wanted:
         text = f"At most {peak:,} of the {wanted:,} requests asked for were in flight at once."
         yield Doubt("low concurrency", text, "lowers speed")
 

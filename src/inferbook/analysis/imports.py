@@ -7,7 +7,10 @@ from inferbook.analysis import verdict
 from inferbook.store.imported import Imported
 from inferbook.store.records import Percentiles, thin
 
-_UNKNOWN = "key experiment configuration workload repeat cause remedy steady_tok_s power_w j_per_token".split()  # noqa: SIM905
+_UNKNOWN = (
+    *("key", "experiment", "configuration", "workload", "repeat", "cause", "remedy", "steady_tok_s", "power_w"),
+    *("j_per_token", "cached_share", "too_long", "goodput"),
+)
 
 
 @dataclass(frozen=True)

@@ -62,17 +62,17 @@ def _rows(c: Configuration, rows: Sequence[Row]) -> Iterator[tuple[Card | None, 
 def expected(study: Study) -> list[Expected]:
     """For configurations without speculation or further settings: on the report's card, and on each that measured."""
     found, fit = [], fits.load()
-    for e in (e for e in study.experiments if not e.smoke):
+    for e in (e for e in study.experiments if e.family):
         plain = (c for c in e.configurations if c.settings.speculation == "none" and not c.settings.power_cap_w)
-        for c in (c for c in plain if not c.changes):
+        for c in (c for c in plain if not c.changes and not c.layout.routed):
             by_card = defaultdict[str, list[Row]](list, {CARD: []})
             for card, row in _rows(c, study.family_rows):
                 if card:
                     by_card[card.id].append(row)
             for card, rows in ((cards.find(name), rows) for name, rows in by_card.items()):
                 predictions = {}
-                for name in (name for name in WORKLOADS if name in e.workloads):
+                for name, w in ((n, w) for n, w in e.workloads.items() if n in WORKLOADS and isinstance(w, Workload)):
                     with suppress(InputError, ValueError):  # a model or format that sizing does not know, or too large
-                        predictions[name] = predict(_case(c, card, e.workloads[name]), fit)
+                        predictions[name] = predict(_case(c, card, w), fit)
                 found.append(Expected(c, card, predictions, rows))
     return found

@@ -12,6 +12,7 @@ from inferbook.spec.configuration import Configuration
 from inferbook.spec.layout import Layout
 from inferbook.spec.settings import Model
 from inferbook.store.causes import Cause
+from inferbook.store.folder import Store
 from inferbook.store.published import Figure, Source
 from inferbook.store.records import Identity, Run, Start
 
@@ -74,6 +75,7 @@ class Row:
     by_workload: Mapping[str, Sequence[Run]] = field(default_factory=dict)
     start: Start | None = None
     here: bool = False
+    stores: Mapping[str, Store] = field(default_factory=dict)  # by run id
 
     @property
     def runs(self) -> list[Run]:
@@ -118,7 +120,9 @@ def origin(identity: Identity, here: bool) -> str:
     return f"{'this machine' if here else 'shipped run'}: {machine}, vLLM {engine.version}{_BUILDS[engine.build]}"
 
 
-def measured(c: Configuration, runs: Mapping[str, Sequence[Run]], start: Start, here: bool) -> Row:
+def measured(
+    c: Configuration, runs: Mapping[str, Sequence[Run]], start: Start, here: bool, stores: Mapping[str, Store]
+) -> Row:
     """The row of a configuration's current runs, given by workload, and the latest start that served them."""
     identity = next(iter(runs.values()))[0].identity
     failures = [failure for name, some in runs.items() if (failure := _failure(name, some))]
@@ -135,18 +139,19 @@ def measured(c: Configuration, runs: Mapping[str, Sequence[Run]], start: Start, 
         detail=", ".join(c.changes) or None,
         gpus=identity.hardware.count if identity.hardware.kind == "gpu" else 0,
         tok_s={name: value for name, some in runs.items() if (value := mean(some, verdict.tok_s))},
-        kv_tokens=Value(tokens * c.layout.dp) if tokens else None,
+        kv_tokens=Value(tokens * c.layout.dp * (c.layout.decode or c.layout.copies)) if tokens else None,
         failures=[replace(failures[-1], workload=None)] if start.error else failures,
         configuration=c,
         by_workload=runs,
         start=start,
         here=here,
+        stores=stores,
     )
 
 
 def _failure(workload: str, runs: Sequence[Run]) -> Failure | None:
     worst = max(runs, key=verdict.failed)
-    share = sum(map(verdict.failed, runs)) / sum(run.identity.workload.requests for run in runs)
+    share = sum(map(verdict.failed, runs)) / sum(run.requests for run in runs)
     return Failure(workload, Value(share), reason, verdict.cause(worst)) if (reason := verdict.reason(worst)) else None
 
 

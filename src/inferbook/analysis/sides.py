@@ -38,6 +38,8 @@ def settings(run: Run, start: Start) -> dict[str, str]:
         "compile_cache": start.compile_cache,
         "kv_tokens": start.capacity.tokens,
         **identity.workload.model_dump(),
+        "servers": identity.servers,
+        **(identity.tools or {}),
         **identity.flags,
         **(identity.shell or {}),
         **identity.env,

@@ -31,13 +31,16 @@ class Study:
 
     @cached_property
     def family_rows(self) -> list[Row]:
-        """The rows that compare models: not the smoke test's, whose loads are too small, nor a power sweep's."""
+        """The rows that compare models: not the smoke test's, a power sweep's, or those under other kinds of load."""
         models = {c.settings.model for c in self.family_configurations}
-        return [row for row in self.rows if row.model in models and not row.cap_w]
+        own = {id(c) for c in self.family_configurations}
+        return [
+            row for row in self.rows if (id(row.configuration) in own if row.configuration else row.model in models)
+        ]
 
     @cached_property
     def family_configurations(self) -> list[Configuration]:
-        return [c for e in self.experiments if not e.smoke for c in e.configurations if not c.settings.power_cap_w]
+        return [c for e in self.experiments if e.family for c in e.configurations if not c.settings.power_cap_w]
 
     @cached_property
     def machines(self) -> set[str]:
@@ -70,7 +73,7 @@ def load(experiments: Sequence[Experiment], root: Path, local: Store | None) -> 
     names = {e.name for e in experiments}
     outdated = sum(one.run.experiment in names and one.run.id not in matched for one in found.values())
     sources, figures = published.load(root / project.PUBLISHED)
-    models = {c.settings.model: c.model for e in experiments for c in e.configurations}
+    models = {c.settings.model: c.model for e in experiments if e.family for c in e.configurations}
     ordered = _in_order([*measured, *rows.published(figures, sources, models)], experiments)
     imported = list({run.id: run for store in (shipped, local) if store for run in store.imports()}.values())
     return Study(experiments, ordered, sources, figures, local.ledger().skipped if local else {}, outdated, imported)
@@ -80,7 +83,7 @@ def _belongs(identity: Identity, e: Experiment, c: Configuration) -> bool:
     launch = c.launch(on_cpu=identity.hardware.kind == "cpu")
     stored = identity.checkpoints
     return (
-        (identity.flags, identity.env) == (launch.flags, launch.env)
+        (identity.flags, identity.env, identity.servers) == (launch.flags, launch.env, c.layout.routed)
         and stored.keys() == launch.checkpoints.keys()
         and all(_same_checkpoint(stored[role], named) for role, named in launch.checkpoints.items())
         and identity.workload in e.workloads.values()
@@ -114,12 +117,13 @@ def _rows(e: Experiment, c: Configuration, found: Iterable[_Found]) -> Iterable[
     for group in by_origin.values():
         # Measuring again supersedes: the newest checkpoint commit counts, and the newest run of each repeat.
         newest = group[-1].run.identity
-        alike = [one for one in group if one.run.identity.model_copy(update={"workload": newest.workload}) == newest]
+        loaded = {"workload": newest.workload, "tools": newest.tools}
+        alike = [one for one in group if one.run.identity.model_copy(update=loaded) == newest]
         current = {(one.run.key, one.run.repeat): one for one in alike}.values()
         runs = {name: [o.run for o in current if o.run.identity.workload == w] for name, w in e.workloads.items()}
         served = max(current, key=lambda one: (one.run.summary is not None, one.run.stored_at))
-        start = served.store.start(served.run.start)
-        yield rows.measured(c, {name: some for name, some in runs.items() if some}, start, served.here)
+        start, stores = served.store.start(served.run.start), {one.run.id: one.store for one in current}
+        yield rows.measured(c, {name: some for name, some in runs.items() if some}, start, served.here, stores)
 
 
 def _in_order(unordered: Iterable[Row], experiments: Sequence[Experiment]) -> list[Row]:

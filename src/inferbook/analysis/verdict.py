@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Literal
 
+from inferbook.analysis import traffic
 from inferbook.analysis.doubts import doubts, storm
 from inferbook.store import causes
 from inferbook.store.causes import Cause
@@ -17,7 +18,7 @@ def completed(run: Run) -> int:
 
 
 def failed(run: Run) -> int:
-    return run.identity.workload.requests - completed(run)
+    return run.requests - completed(run)
 
 
 def status_of(completed: int, failed: int) -> Status:
@@ -116,4 +117,7 @@ def describe(run: Run) -> dict[str, object]:
         "acceptance_length": acceptance_length(run),
         "power_w": power_w(run),
         "j_per_token": j_per_token(run),
+        "cached_share": traffic.cached_share(run),
+        "too_long": run.offered and run.offered.too_long,
+        "goodput": (found := traffic.goodput(run)) and asdict(found),
     }

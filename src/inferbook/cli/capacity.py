@@ -8,9 +8,9 @@ from typer import Option
 from inferbook.cli import options, served, text, typed
 from inferbook.cli.typed import option
 from inferbook.errors import InputError
+from inferbook.project import read_text
 from inferbook.sizing import answer, cards, models, serving, startup_log
 from inferbook.sizing.answer import Answer
-from inferbook.sizing.catalogue import read_text
 from inferbook.sizing.serving import Serving
 
 

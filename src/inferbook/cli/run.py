@@ -53,5 +53,6 @@ def _show(steps: list[dict[str, Any]], json: bool) -> None:
     for step in steps:
         skipped = f" (skipped here: {step['skipped']})" if step["skipped"] else ""
         variables = [f"{name}={shlex.quote(value)}" for name, value in step["env"].items()]
-        print(f"# {step['name']}{skipped}", " ".join([*variables, shlex.join(step["command"])]), sep="\n", end="\n\n")
+        commands = (" ".join([*variables, shlex.join(one)]) for one in (step["command"], *step["further_commands"]))
+        print(f"# {step['name']}{skipped}", *commands, sep="\n", end="\n\n")
     print(f"# {len(steps)} configurations")

@@ -1,18 +1,21 @@
-"""The load client, `vllm bench serve`."""
+"""The load clients: `vllm bench serve`, and AIPerf for conversations."""
 
 import json
+import math
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from inferbook.errors import EnvironmentFault
-from inferbook.measure import faults
+from inferbook.measure import aiperf, faults, tools
 from inferbook.measure.engine import SCRIPTS, Engine
-from inferbook.processes import Process, open_file_limit
+from inferbook.processes import Command, Process, open_file_limit
+from inferbook.spec.traffic import BLOCK_TOKENS, AnyWorkload, Arrival, Conversations
 from inferbook.spec.workload import PROMPTS, Workload
 
 Wait = Callable[[Callable[[], bool]], None]
@@ -20,13 +23,15 @@ _PROMPTS = "prompts.jsonl"
 _SPARE_FILES = 200  # for libraries, logs and the engine's own sockets
 
 
-def seed(workload: Workload, repeat: int | str) -> int:
+def seed(workload: AnyWorkload, repeat: int | str) -> int:
     """The same for every configuration, and new for every workload and repeat: a prompt seen before may be cached."""
+    if not isinstance(workload, Workload):
+        return zlib.crc32(f"{workload.model_dump_json(exclude_none=True)} {repeat}".encode()) // 2
     shape = (workload.input_len, workload.output_len, workload.requests, workload.concurrency)
     return zlib.crc32(repr((*shape, repeat)).encode())
 
 
-def require_open_files(workloads: Iterable[Workload]) -> None:
+def require_open_files(workloads: Iterable[AnyWorkload]) -> None:
     """Each request in flight is a connection, and a request that finds none fails."""
     needed, limit = max(workload.at_once for workload in workloads) + _SPARE_FILES, open_file_limit()
     if needed > limit:
@@ -36,6 +41,23 @@ def require_open_files(workloads: Iterable[Workload]) -> None:
         )
 
 
+@dataclass(frozen=True)
+class Job:
+    """One call of a client."""
+
+    command: list[str]
+    answers: Sequence[int]  # the tokens that each request asks for
+    steady: Workload | None = None  # if it is a closed loop of like requests
+    quiet_s: float = 0  # its longest pause
+
+
+def _arguments(flags: Mapping[str, object], seed: int, model: str, tokenizer: Path, url: str) -> list[str]:
+    flags = {"base-url": url, "backend": "openai", "model": model, "tokenizer": tokenizer, **flags, "seed": seed}
+    flags |= {"temperature": 0, "ready-check-timeout-sec": 0}  # that check would send the first prompt twice
+    words = (word for name, value in flags.items() if value is not None for word in (f"--{name}", str(value)))
+    return [*words, "--ignore-eos"]
+
+
 def arguments(workload: Workload, seed: int, model: str, tokenizer: Path, url: str, folder: Path) -> list[str]:
     random = {
         "dataset-name": "random",
@@ -43,19 +65,16 @@ def arguments(workload: Workload, seed: int, model: str, tokenizer: Path, url: s
         "random-output-len": workload.output_len,
     }
     text = {"dataset-name": "custom", "dataset-path": folder / _PROMPTS, "custom-output-len": workload.output_len}
-    flags = {
-        "base-url": url,
-        "backend": "openai",
-        "model": model,
-        "tokenizer": tokenizer,
-        **(random if workload.kind == "random" else text),
-        "num-prompts": workload.requests,
-        "max-concurrency": workload.concurrency,
-        "seed": seed,
-        "temperature": 0,
-        "ready-check-timeout-sec": 0,  # that check would send the first prompt twice
-    }
-    return [word for name, value in flags.items() for word in (f"--{name}", str(value))] + ["--ignore-eos"]
+    flags = {**(random if workload.kind == "random" else text), "num-prompts": workload.requests}
+    return _arguments({**flags, "max-concurrency": workload.concurrency}, seed, model, tokenizer, url)
+
+
+def _schedule(arrivals: Sequence[Arrival], seed: int) -> Iterator[str]:
+    """The client makes a block's tokens from its name. With the seed in it, no run meets another's prefixes."""
+    for i, (time_s, input_len, output_len, shared) in enumerate(arrivals):
+        own = (f"{i}.{n}" for n in range(len(shared), math.ceil(input_len / BLOCK_TOKENS)))
+        sizes = {"timestamp": time_s, "input_length": input_len, "output_length": output_len}
+        yield json.dumps(sizes | {"hash_ids": [f"{seed}.{block}" for block in (*shared, *own)]}) + "\n"
 
 
 def _once_found(process: Process, depth: int) -> Callable[[], psutil.Process | None]:
@@ -78,12 +97,12 @@ class Outcome:
 class Client:
     """Keeps the client's imports warm, as they take longer than many runs. Falls back to the plain command."""
 
-    def __init__(self, engine: Engine, folder: Path, tokenizer: Path) -> None:
-        self._engine, self.folder = engine, folder
+    def __init__(self, engine: Engine, folder: Path, tokenizer: Path, model: str, url: str, trusting: bool) -> None:
+        self._engine, self.folder, self._target, self._trusting = engine, folder, (model, tokenizer, url), trusting
         self._sender: Callable[[], psutil.Process | None] = lambda: None
         prompts = PROMPTS.read_text(encoding="utf-8").splitlines()
         (folder / _PROMPTS).write_text("".join(json.dumps({"prompt": prompt}) + "\n" for prompt in prompts))
-        self._env = engine.environ() | {"TOKENIZERS_PARALLELISM": "false"}
+        self._env = engine.environ() | {"TOKENIZERS_PARALLELISM": "false", "PYTHONHASHSEED": "0"}  # it seeds by hash()
         script = [SCRIPTS / "warm_client.py", folder, tokenizer]
         self._warm = engine.python and Process([engine.python, *script], self._env, folder / "warm.log")
 
@@ -96,20 +115,54 @@ class Client:
         sender = self._sender()
         return sum(sender.cpu_times()[:2]) if sender else None
 
-    def run(self, arguments: list[str], wait: Wait) -> Outcome:
-        result, log = self.folder / "result.json", self.folder / "client.log"
-        result.unlink(missing_ok=True)
-        arguments = [*arguments, "--disable-tqdm", "--save-result", "--save-detailed", "--result-filename", str(result)]
-        code = self._run_warm(arguments, log, wait)
-        if code is None:
-            with Process([self._engine.vllm, "bench", "serve", *arguments], self._env, log) as plain:
-                self._sender = _once_found(plain, 0)
-                wait(lambda: plain.exit_code is not None)
-            code = plain.exit_code
+    def _bench(self, arguments: list[str]) -> list[str]:
+        return ["vllm", "bench", "serve", *arguments, *["--trust-remote-code"] * self._trusting]
+
+    def fixed(self, w: Workload, seed: int) -> Job:
+        return Job(self._bench(arguments(w, seed, *self._target, self.folder)), [w.output_len] * w.requests, w)
+
+    def timed(self, arrivals: Sequence[Arrival], seed: int, at_once: int | None = None) -> Job:
+        """Each request at its time, whether or not the earlier ones have been answered."""
+        (file := self.folder / "arrivals.jsonl").write_text("".join(_schedule(arrivals, seed)))
+        flags = {"dataset-name": "timed_trace", "dataset-path": file, "timed-trace-chunk-hash-size": BLOCK_TOKENS}
+        flags |= {"num-prompts": len(arrivals), "max-concurrency": at_once}
+        pause_s = max((b.time_s - a.time_s for a, b in pairwise(arrivals)), default=0)
+        return Job(self._bench(_arguments(flags, seed, *self._target)), [a.output_len for a in arrivals], None, pause_s)
+
+    def conversations(self, w: Conversations, seed: int) -> Job:
+        words = (
+            aiperf.arguments(w, seed, *self._target, self.folder) + ["--tokenizer-trust-remote-code"] * self._trusting
+        )
+        return Job(["aiperf", *words], [w.output_len] * w.requests, None, 20 * w.think_s)
+
+    def run(self, job: Job, wait: Wait) -> Outcome:
+        file, log = self.folder / "result.json", self.folder / "client.log"
+        file.unlink(missing_ok=True)
+        if job.command[0] == "aiperf":
+            code = self._run_plain([tools.AIPERF.program, *job.command[1:]], log, wait)
+            result = aiperf.result(self.folder)
+        else:
+            words = [
+                *job.command[3:],
+                "--disable-tqdm",
+                "--save-result",
+                "--save-detailed",
+                "--result-filename",
+                str(file),
+            ]
+            if (code := self._run_warm(words, log, wait)) is None:
+                code = self._run_plain([self._engine.vllm, "bench", "serve", *words], log, wait)
+            result = None if code else json.loads(file.read_bytes())
         text = log.read_text(encoding="utf-8", errors="replace")
         if code and (fault := faults.recognise(text)):
             raise fault
-        return Outcome(None if code else json.loads(result.read_bytes()), text)
+        return Outcome(result, text)
+
+    def _run_plain(self, command: Command, log: Path, wait: Wait) -> int | None:
+        with Process(command, self._env, log) as plain:
+            self._sender = _once_found(plain, 0)
+            wait(lambda: plain.exit_code is not None)
+        return plain.exit_code
 
     def _run_warm(self, arguments: list[str], log: Path, wait: Wait) -> int | None:
         warm, answer, draft = self._warm, self.folder / "exit", self.folder / "job.draft"

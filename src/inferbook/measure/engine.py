@@ -11,12 +11,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from filelock import FileLock
-
 from inferbook import processes, project
 from inferbook.errors import EnvironmentFault, InputError
 from inferbook.measure import cpu_build
 from inferbook.measure.installer import Installer, run_step
+from inferbook.measure.tools import install_once
 from inferbook.spec.settings import ENGINE_VERSION
 from inferbook.spec.values import SECRET_NAME
 from inferbook.store.records import EngineId
@@ -93,20 +92,16 @@ class Engine:
         return reason and f"the CPU engine cannot be built here: {reason}"
 
     def install(self, say: Callable[[str], None]) -> None:
-        if self.prefix is None or self.installed:
-            return
-        self.prefix.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{self.prefix}.lock"):
-            if self.installed:
-                return
-            shutil.rmtree(self.prefix, ignore_errors=True)
-            say(f"Installing vLLM {self.id.version} ({self.id.build} build) into {self.prefix}, once")
+        def fill(prefix: Path) -> None:
             if self.id.build == "cpu":
-                cpu_build.build(self.prefix, self.environ(), say)
+                cpu_build.build(prefix, self.environ(), say)
             else:
-                wanted = f"vllm=={self.id.version}"
-                Installer(self.prefix).pip("install", wanted, "pandas", doing=f"install {wanted}")
-            (self.prefix / "complete").touch()
+                Installer(prefix).pip(
+                    "install", wanted := f"vllm=={self.id.version}", "pandas", doing=f"install {wanted}"
+                )
+
+        if self.prefix and not self.installed:
+            install_once(self.prefix, f"vLLM {self.id.version} ({self.id.build} build)", fill, say)
 
     def refusals(self, commands: Sequence[Sequence[str]]) -> list[str | None] | None:
         """What this vLLM's own argument parser says to each command, or None if it cannot be asked."""

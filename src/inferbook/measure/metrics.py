@@ -1,6 +1,7 @@
 """What a server says about itself: its Prometheus metrics and its KV capacity."""
 
 import re
+from collections.abc import Mapping
 from typing import Literal, TypedDict
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -16,7 +17,12 @@ _COUNTERS = {
     "drafts": "vllm:spec_decode_num_drafts_total",
     "draft_tokens": "vllm:spec_decode_num_draft_tokens_total",
     "accepted_tokens": "vllm:spec_decode_num_accepted_tokens_total",
+    "transferred_tokens": "vllm:external_prefix_cache_hits_total",
+    "transferred_bytes": "vllm:nixl_bytes_transferred_sum",
 }
+# A prefill server and a decode server both see each request, so one side's count is left out.
+_NOT_ON = {_COUNTERS[name]: "prefill" for name in ("input_tokens", "output_tokens")}
+_NOT_ON |= {_COUNTERS["cached_tokens"]: "decode"}
 
 
 class Sample(TypedDict):
@@ -25,10 +31,12 @@ class Sample(TypedDict):
     value: float
 
 
-def parse(text: str) -> list[Sample]:
+def parse(text: str, labels: Mapping[str, str] = {}) -> list[Sample]:
     """vLLM's own samples. Histogram buckets go: the per-request table is finer."""
     return [
-        Sample(name=s.name, labels={k: v for k, v in s.labels.items() if k != "model_name"}, value=s.value)
+        Sample(
+            name=s.name, labels={k: v for k, v in {**s.labels, **labels}.items() if k != "model_name"}, value=s.value
+        )
         for family in text_string_to_metric_families(text)
         for s in family.samples
         if s.name.startswith("vllm:") and not s.name.endswith(("_bucket", "_created"))
@@ -52,7 +60,8 @@ def growth(before: list[Sample], after: list[Sample]) -> Counters | None:
     """The counters' growth, summed over engines. None if the server did not answer both times."""
 
     def total(samples: list[Sample], name: str) -> float:
-        return sum(sample["value"] for sample in samples if sample["name"] == name)
+        counted = (s for s in samples if not s["labels"].get("server", "").startswith(_NOT_ON.get(name, "-")))
+        return sum(sample["value"] for sample in counted if sample["name"] == name)
 
     present = {sample["name"] for sample in after}
     grown = {field: round(total(after, n) - total(before, n)) for field, n in _COUNTERS.items() if n in present}

@@ -37,10 +37,13 @@ def totals(result: Mapping[str, Any]) -> dict[str, float]:
     return {name: value for name, value in result.items() if isinstance(value, int | float)}
 
 
-def summarise(requests: Sequence[Request], workload: Workload, duration_s: float) -> Summary:
+def summarise(
+    requests: Sequence[Request], answers: Sequence[int], duration_s: float, steady: Workload | None
+) -> Summary:
+    """`answers` are the lengths that were asked for. Only a closed loop of like requests has a steady state."""
     # The client counts a stream that broke off as completed. Here a request needs all its tokens.
-    whole = [r for r in requests if not r.error and r.output_tokens == workload.output_len]
-    errored, lost = sum(1 for r in requests if r.error), workload.requests - len(whole)
+    whole = [r for r, wanted in zip(requests, answers, strict=False) if not r.error and r.output_tokens == wanted]
+    errored, lost = sum(1 for r in requests if r.error), len(answers) - len(whole)
     tpots_ms = [sum(r.chunk_gaps_ms) / (r.output_tokens - 1) for r in whole if r.output_tokens > 1]
     return Summary(
         duration_s=duration_s,
@@ -49,7 +52,7 @@ def summarise(requests: Sequence[Request], workload: Workload, duration_s: float
         truncated=len(requests) - len(whole) - errored,
         input_tokens=sum(r.input_tokens for r in whole),
         output_tokens=sum(r.output_tokens for r in whole),
-        steady_tok_s=None if lost else _steady_tok_s(whole, workload),
+        steady_tok_s=_steady_tok_s(whole, steady) if steady and not lost else None,
         peak_concurrency=None if lost else _peak_concurrency(whole),
         ttft_ms=percentiles([r.ttft_ms for r in whole if r.ttft_ms], lost),
         tpot_ms=percentiles(tpots_ms, lost),

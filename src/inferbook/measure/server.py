@@ -1,71 +1,92 @@
-"""One `vllm serve`: start it, wait for a real completion, and watch it while it works."""
+"""One deployment: start it, wait for a real completion, and watch it while it works."""
 
-import socket
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Self
 
 import httpx
 
-from inferbook.measure import faults, metrics
+from inferbook.measure import faults, metrics, tools
 from inferbook.measure.engine import Engine
+from inferbook.measure.fleet import Member
 from inferbook.measure.stall import Stall, stall_limit_s
-from inferbook.processes import Process
-from inferbook.spec.configuration import Launch
+from inferbook.processes import Command, Process
 
 
 class ServerFailed(Exception):
     """The server died or hung, through the fault of its configuration."""
 
 
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-class Server(Process):
-    def __init__(self, engine: Engine, launch: Launch, env: Mapping[str, str], log: Path) -> None:
-        port = _free_port()
-        self.url = f"http://127.0.0.1:{port}"
-        self.model = launch.served_name
-        self.command = launch.command(port=port)
+class Server:
+    def __init__(self, engine: Engine, model: str, members: Sequence[Member], folder: Path) -> None:
+        self.model, self.members, self.url, self._engine = model, members, members[-1].url, engine
+        self.logs = [folder / f"{m.name if len(members) > 1 else 'server'}.log" for m in members]
         self.last_metrics: list[metrics.Sample] = []
-        self._survived = 0  # the log up to here cannot hold the cause of a failure
-        self._http = httpx.Client(base_url=self.url, trust_env=False, timeout=10)
-        super().__init__(launch.command(str(engine.vllm), port), {**engine.environ(), **env}, log)
+        self._running: list[Process] = []
+        self._survived: list[int] = []  # each log up to here cannot hold the cause of a failure
+        self._stack = ExitStack()
+        self._http = self._stack.enter_context(httpx.Client(trust_env=False, timeout=10))
 
-    def stop(self) -> None:
-        self._http.close()
-        super().stop()
+    def __enter__(self) -> Self:
+        return self
 
-    def wait_until_ready(self, tick: Callable[[], None]) -> None:
-        stalled = Stall(self.activity)
-        while not self._listens():
-            self._check(stalled, "while starting")
-            tick()
-            time.sleep(0.1)
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    @property
+    def exit_code(self) -> int | None:
+        return next((code for process in self._running if (code := process.exit_code) is not None), None)
+
+    def output(self) -> str:
+        heads = [f"==== {member.name} ====\n" * (len(self.members) > 1) for member in self.members]
+        return "".join(head + process.output() for head, process in zip(heads, self._running, strict=False))
+
+    def start(self, tick: Callable[[], None]) -> None:
+        """The router comes last: it gives up on servers that take long to start."""
+        for group in ([m for m in self.members if m.role], [m for m in self.members if not m.role]):
+            for member in group:
+                self._spawn(member)
+            stalled = Stall(lambda: [process.activity() for process in self._running])
+            while not all(self._listens(member) for member in group):
+                self._check(stalled, "while starting")
+                tick()
+                time.sleep(0.1)
         # A server can be healthy and die of its first request.
         self.require_completion()
-        self._survived = len(self.output())
+        self._survived = [len(process.output()) for process in self._running]
+
+    def _spawn(self, member: Member) -> None:
+        env = self._engine.environ() | dict(member.env)
+        if member.role in ("prefill", "decode") and self._engine.id.build != "own":
+            env["PYTHONPATH"] = tools.NIXL.packages
+        command: Command = [self._engine.vllm if member.role else tools.ROUTER.program, *member.command[1:]]
+        self._running.append(self._stack.enter_context(Process(command, env, self.logs[len(self._running)])))
 
     def require_completion(self) -> None:
+        """From every server: the router sends requests to each in turn."""
+        for _ in (member for member in self.members if member.role):
+            if cause := self._complete():
+                if cause == "ReadTimeout":
+                    raise self._failure(f"hung: no answer for {stall_limit_s():g} s")
+                time.sleep(1)  # for the engine's last words
+                raise self._failure("died" if self.exit_code is not None else f"could not complete a request ({cause})")
+
+    def _complete(self) -> str | None:
         request = {"model": self.model, "prompt": "Hello", "max_tokens": 2, "ignore_eos": True}
         try:
-            reply = self._http.post("/v1/completions", json=request, timeout=stall_limit_s())
-            if reply.raise_for_status().json()["usage"]["completion_tokens"]:
-                return
-            cause = "no token came back"
+            reply = self._http.post(f"{self.url}/v1/completions", json=request, timeout=stall_limit_s())
+            return None if reply.raise_for_status().json()["usage"]["completion_tokens"] else "no token came back"
         except (httpx.HTTPError, ValueError, KeyError, TypeError) as error:
-            cause = type(error).__name__
-        if cause == "ReadTimeout":
-            raise self._failure(f"hung: no answer for {stall_limit_s():g} s")
-        time.sleep(1)  # for the engine's last words
-        raise self._failure("died" if self.exit_code is not None else f"could not complete a request ({cause})")
+            return type(error).__name__
 
-    def watch(self, done: Callable[[], bool], tick: Callable[[], None]) -> None:
-        """Wait for a client to finish. It finishes by itself when the server dies, but not when the server hangs."""
-        stalled = Stall(lambda: metrics.work_done(self.metrics()))
+    def watch(self, done: Callable[[], bool], tick: Callable[[], None], quiet_s: float = 0) -> None:
+        """Wait for a client to finish. It finishes by itself when the server dies, but not when the server hangs.
+
+        `quiet_s` is the longest pause in the load itself.
+        """
+        stalled = Stall(lambda: metrics.work_done(self.metrics()), quiet_s)
         while not done():
             if stalled:
                 raise self._failure(f"hung: no token for {stalled.limit_s:g} s")
@@ -73,18 +94,22 @@ class Server(Process):
             time.sleep(0.02)
 
     def metrics(self) -> list[metrics.Sample]:
+        """Of all servers, or none if one does not answer."""
+        found = []
         try:
-            self.last_metrics = metrics.parse(self._http.get("/metrics").raise_for_status().text)
+            for member in (member for member in self.members if member.role):
+                text = self._http.get(f"{member.url}/metrics").raise_for_status().text
+                found += metrics.parse(text, {"server": member.name} if len(self.members) > 1 else {})
         except (httpx.HTTPError, ValueError):
             return []
-        return self.last_metrics
+        self.last_metrics = found
+        return found
 
-    def _listens(self) -> bool:
+    def _listens(self, member: Member) -> bool:
         try:
-            self._http.get("/health", timeout=2)
+            return self._http.get(f"{member.url}/health", timeout=2).is_success or bool(member.role)
         except httpx.HTTPError:
             return False
-        return True
 
     def _check(self, stalled: Stall, when: str) -> None:
         if self.exit_code is not None:
@@ -93,5 +118,8 @@ class Server(Process):
             raise self._failure(f"hung {when}: no progress for {stalled.limit_s:g} s")
 
     def _failure(self, what: str) -> Exception:
-        log = self.output()[self._survived :]
+        logs = [
+            (p, p.output()[n:]) for p, n in zip(self._running, self._survived or [0] * len(self.logs), strict=False)
+        ]
+        log = "".join([text for process, text in logs if process.exit_code is not None] or [text for _, text in logs])
         return faults.recognise(log) or ServerFailed(f"The server {what}: {faults.deciding_line(log)}")

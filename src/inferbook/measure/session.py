@@ -10,16 +10,17 @@ from typing import Any
 
 from inferbook import processes
 from inferbook.errors import EnvironmentFault, InputError
-from inferbook.measure import caps, client, metrics, occupancy, telemetry
+from inferbook.measure import caps, client, fleet, metrics, occupancy, telemetry
 from inferbook.measure.engine import Engine
-from inferbook.measure.machine import Host, cuda_env
+from inferbook.measure.loads import Loader
+from inferbook.measure.machine import Host
 from inferbook.measure.nvml import Card
 from inferbook.measure.server import Server, ServerFailed
 from inferbook.measure.trial import Rig, Trial
 from inferbook.spec.configuration import Configuration, Launch
 from inferbook.spec.experiment import Experiment
 from inferbook.store.folder import Store
-from inferbook.store.records import Identity, Run, Start
+from inferbook.store.records import Identity, Run, Start, Started
 from inferbook.store.scrub import anonymous, without_host
 
 _IDLE_S = 10
@@ -59,20 +60,22 @@ class Session:
 
     def _one_start(self, cards: Sequence[Card], pending: list[Task]) -> Iterator[Run]:
         occupancy.wait_until_free(cards, self.say)
-        visible = cuda_env(card.index for card in cards)
-        env = {**self.engine.settings_for(self.configuration.layout.gpus), **visible, **self.launch.env}
+        layout, model = self.configuration.layout, self.launch.served_name
+        ports = fleet.free_ports(fleet.ports_needed(layout))
+        members = fleet.members(self.launch, layout, self.engine, [card.index for card in cards], ports)
+        target = model, members[-1].url, self.launch.flags.get("trust-remote-code") is True
         with (
             processes.scratch() as folder,
-            closing(client.Client(self.client_engine, folder, self.tokenizer)) as load,
-            Server(self.engine, self.launch, env, folder / "server.log") as server,
+            closing(client.Client(self.client_engine, folder, self.tokenizer, *target)) as sender,
+            Server(self.engine, model, members, folder) as server,
         ):
-            trusting = self.launch.flags.get("trust-remote-code") is True
-            rig = Rig(server, load, cards, self.tokenizer, trusting, self.tick)
-            start = self._start(rig, env)
+            loader = Loader(Rig(server, sender, cards, self.tick))
+            start = self._start(loader.rig)
             try:
                 while pending:
                     task = pending.pop(0)
-                    trial = Trial(error=start.error) if start.error else rig.run(task.identity, task.repeat)
+                    trace = self.experiment.traces.get(task.workload, ())
+                    trial = Trial(error=start.error) if start.error else loader.run(task.identity, task.repeat, trace)
                     yield self._store(task, start, trial, folder)
                     restart = self.experiment.restart and pending and pending[0].repeat != task.repeat
                     if not trial.survived or (restart and not start.error):
@@ -81,26 +84,28 @@ class Session:
                 with suppress(OSError):
                     self.store.complete_log(start, without_host(server.output()))
 
-    def _start(self, rig: Rig, env: dict[str, str]) -> Start:
+    def _start(self, rig: Rig) -> Start:
         server, began = rig.server, time.monotonic()
-        self.say(f"  starting vLLM; its log is {server.log}")
+        self.say(f"  starting vLLM; its log is {server.logs[0]}")
         facts: dict[str, Any] = {}
         try:
-            server.wait_until_ready(self.tick)
+            server.start(self.tick)
         except ServerFailed as failure:
             if server.exit_code == 2 and ": error: " in str(failure):
                 complaint = str(failure).rpartition(": error: ")[2]
                 raise InputError(f"{self.configuration.name}: vLLM refuses its flags: {complaint}") from None
-            _require_space(server.log.parent)
+            _require_space(server.logs[0].parent)
             facts["error"] = anonymous(str(failure))
         seconds = time.monotonic() - began
         if not facts:
             facts["capacity"] = metrics.capacity(server.metrics(), server.output())
             facts["idle_w"] = telemetry.idle_w(rig.cards, min(_IDLE_S, seconds / 10))
+        first, *further = (Started(command=list(member.command), env=member.env) for member in server.members)
         start = Start(
             machine=self.host.machine,
-            command=server.command,
-            env=env,
+            command=first.command,
+            env=first.env,
+            further=further or None,
             seconds=round(seconds, 1),
             compile_cache=metrics.compile_cache(server.output()),
             **facts,
@@ -120,12 +125,13 @@ class Session:
             configuration=self.configuration.name,
             workload=task.workload,
             summary=trial.summary,
+            offered=trial.offered,
             counters=trial.counters,
             client_cpu=trial.client_cpu,
             telemetry=trial.telemetry,
             error=trial.error and anonymous(trial.error),
         )
-        self.store.add_run(run, trial.requests, trial.readings, trial.details, without_host(trial.log))
+        self.store.add_run(run, trial.requests, trial.readings, trial.details, without_host(trial.log), trial.timeline)
         return run
 
 

@@ -18,8 +18,8 @@ def stall_limit_s() -> float:
 class Stall:
     """Tells when a sign of progress has stood still for too long. Reading it is rare: it disturbs the measurement."""
 
-    def __init__(self, progress: Callable[[], object]) -> None:
-        self.limit_s = stall_limit_s()
+    def __init__(self, progress: Callable[[], object], extra_s: float = 0) -> None:
+        self.limit_s = stall_limit_s() + extra_s
         self._progress = progress
         self._last: object = None
         self._changed = self._read = time.monotonic()

@@ -1,17 +1,17 @@
-"""Put one workload on a running server, and collect all that was seen meanwhile."""
+"""Put one load on a running server, and collect all that was seen meanwhile."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from inferbook.errors import EnvironmentFault
-from inferbook.measure import client, faults, metrics, requests, telemetry
+from inferbook.measure import faults, metrics, requests, telemetry
+from inferbook.measure.client import Client, Job, Outcome
 from inferbook.measure.nvml import Card
 from inferbook.measure.server import Server, ServerFailed
 from inferbook.measure.telemetry import Sampler
-from inferbook.spec.workload import Workload
-from inferbook.store.records import Counters, Identity, Reading, Request, Summary, Telemetry
+from inferbook.measure.timeline import Timeline
+from inferbook.store.records import Counters, Moment, Offered, Reading, Request, Summary, Telemetry
 
 
 @dataclass
@@ -19,8 +19,10 @@ class Trial:
     """What one run brought, before it is stored."""
 
     summary: Summary | None = None
+    offered: Offered | None = None
     requests: Sequence[Request] = ()
     readings: Sequence[Reading] = ()
+    timeline: Sequence[Moment] = ()
     counters: Counters | None = None
     client_cpu: float | None = None
     telemetry: Telemetry | None = None
@@ -35,49 +37,52 @@ class Rig:
     """A server, its cards, and the client that loads it."""
 
     server: Server
-    sender: client.Client
+    sender: Client
     cards: Sequence[Card]
-    tokenizer: Path
-    trust_remote_code: bool
     tick: Callable[[], None]
-    _warm: set[Workload] = field(default_factory=set)
 
-    def run(self, identity: Identity, repeat: int) -> Trial:
-        workload, trial = identity.workload, Trial()
+    def warm_up(self, job: Job) -> Trial:
         try:
-            if workload not in self._warm:
-                self._load(self._arguments(workload.warm_up(), client.seed(workload, "warm-up")))
-                self.server.require_completion()
-                self._warm.add(workload)
-            self._measure(trial, identity, self._arguments(workload, client.seed(workload, repeat)))
-            if trial.summary is None or trial.summary.completed < workload.requests:
+            self._send(job)
+            self.server.require_completion()
+        except ServerFailed as failure:
+            return Trial(error=str(failure), survived=False)
+        return Trial()
+
+    def measure(self, job: Job, cap_w: int | None, over_time: bool = False) -> Trial:
+        trial = Trial()
+        try:
+            self._measure(trial, job, cap_w, Timeline(self.server.metrics) if over_time else None)
+            if trial.summary is None or trial.summary.completed < len(job.answers):
                 self.server.require_completion()
         except ServerFailed as failure:
             trial.error, trial.survived = str(failure), False
         return trial
 
-    def _measure(self, trial: Trial, identity: Identity, arguments: list[str]) -> None:
+    def _measure(self, trial: Trial, job: Job, cap_w: int | None, timeline: Timeline | None) -> None:
         before = self.server.metrics()
         try:
             with Sampler(self.cards, self.sender.cpu_s) as sampler:
-                outcome = self._load(arguments)
+                outcome = self._send(job, timeline)
         finally:
             after = self.server.metrics()
             # A server that died or hung no longer answers, but its last figures may show why.
             trial.counters = metrics.growth(before, after or self.server.last_metrics)
-        _require_cap(sampler.readings, identity.hardware.power_cap_w)
+        _require_cap(sampler.readings, cap_w)
         tables = {"before": metrics.as_table(before), "after": metrics.as_table(after)}
-        trial.details = {"command": ["vllm", "bench", "serve", *arguments], "metrics": tables}
+        trial.details = {"command": job.command, "metrics": tables}
         if outcome.result is None:
             trial.error = f"The load client failed: {faults.deciding_line(outcome.log)}"
         else:
-            self._read(trial, outcome.result, identity.workload, sampler)
+            self._read(trial, outcome.result, job, sampler)
+            if timeline:
+                trial.timeline = timeline.moments(min(outcome.result["start_times"]), outcome.result["duration"])
         trial.log = outcome.log if trial.error else ""
 
-    def _read(self, trial: Trial, result: dict[str, Any], workload: Workload, sampler: Sampler) -> None:
+    def _read(self, trial: Trial, result: dict[str, Any], job: Job, sampler: Sampler) -> None:
         began_s, duration_s = min(result["start_times"]), result["duration"]
         trial.requests, trial.details["client"] = requests.table(result), requests.totals(result)
-        trial.summary = requests.summarise(trial.requests, workload, duration_s)
+        trial.summary = requests.summarise(trial.requests, job.answers, duration_s, job.steady)
         trial.error = next((f"First error: {request.error}" for request in trial.requests if request.error), None)
         if (share := telemetry.rate(sampler.client_cpu_s, began_s, began_s + duration_s)) is not None:
             trial.client_cpu = round(share, 3)
@@ -85,13 +90,16 @@ class Rig:
             trial.readings = [r.model_copy(update={"time_s": round(r.time_s - began_s, 4)}) for r in sampler.readings]
             trial.telemetry = telemetry.summarise(trial.readings, len(self.cards), duration_s)
 
-    def _arguments(self, workload: Workload, seed: int) -> list[str]:
-        server = self.server
-        arguments = client.arguments(workload, seed, server.model, self.tokenizer, server.url, self.sender.folder)
-        return arguments + ["--trust-remote-code"] * self.trust_remote_code
+    def _send(self, job: Job, timeline: Timeline | None = None) -> Outcome:
+        def tick() -> None:
+            self.tick()
+            if timeline:
+                timeline.tick()
 
-    def _load(self, arguments: list[str]) -> client.Outcome:
-        return self.sender.run(arguments, lambda done: self.server.watch(done, self.tick))
+        outcome = self.sender.run(job, lambda done: self.server.watch(done, tick, job.quiet_s))
+        if timeline:
+            timeline.look()
+        return outcome
 
 
 def _require_cap(readings: Sequence[Reading], cap_w: int | None) -> None:

@@ -50,10 +50,9 @@ def results(study: Study) -> Html:
     lines = []
     for name, runs in row.by_workload.items():
         workload = runs[0].identity.workload
-        given = f"{workload.input_len:,}" if workload.input_len else "text"
-        shape = f"{given} in, {workload.output_len:,} out, {workload.concurrency:,} at once"
+        shape = m.shape(workload)
         each = ", ".join(map(m.number, row.tok_s[name].repeats)) if name in row.tok_s else "–"
-        done = f"{sum(map(verdict.completed, runs))} of {len(runs) * workload.requests}"
+        done = f"{sum(map(verdict.completed, runs))} of {sum(run.requests for run in runs)}"
         lines.append([m.html("{}{}", name, m.small(shape)), m.badge("measured"), speed_cell(row, name), each, done])
     table = m.table(["Workload", "Evidence", "tok/s", "Each repeat", "Requests completed"], lines, range(2, 5))
     shown = replace(study, rows=[row])

@@ -9,6 +9,8 @@ from markupsafe import Markup
 from inferbook.analysis.intervals import CONFIDENCE
 from inferbook.analysis.rows import Row, Value
 from inferbook.analysis.study import Study
+from inferbook.spec.traffic import AnyWorkload, Conversations, Goodput, Intruder, Resent, Trace
+from inferbook.spec.workload import Workload
 
 
 class Html(Markup):
@@ -126,6 +128,30 @@ def count(n: int, noun: str) -> str:
 def breakable(text: str) -> Html:
     """Lets a long setting wrap, so that it does not push a table's figures out of sight."""
     return join(re.split(r"(?<=[=/])", text), "<wbr>")
+
+
+def shape(w: AnyWorkload) -> str:
+    match w:
+        case Workload():
+            return (
+                f"{f'{w.input_len:,}' if w.input_len else 'text'} in, {w.output_len:,} out, {w.concurrency:,} at once"
+            )
+        case Goodput():
+            targets = f"the first token within {w.ttft_ms:,g} ms and each further one within {w.tpot_ms:,g} ms"
+            return f"{w.input_len:,} in, {w.output_len:,} out; {percent(w.attainment)} must get {targets}"
+        case Resent():
+            return f"{w.input_len:,} in, {w.output_len:,} out, sent twice"
+        case Intruder():
+            return (
+                f"{w.input_len:,} in, {w.after_s:g} s into {count(w.concurrency, 'answer')} of {w.output_len:,} tokens"
+            )
+        case Conversations():
+            opening = f"{w.system_len or 0:,} shared and {w.first_len or w.input_len:,} own tokens at first"
+            turn = f"{w.input_len:,} more in and {w.output_len:,} out a turn, after {w.think_s:g} s on average"
+            return f"{count(w.sessions, 'session')} of {w.turns} turns, {w.at_once:,} at once; {opening}; {turn}"
+        case Trace():
+            empty = f"; {count(w.left_out, 'row')} without a prompt or an answer left out" * bool(w.left_out)
+            return f"{count(w.requests, 'request')} in {number(w.seconds)} s{empty}"
 
 
 def configuration(row: Row) -> Html:

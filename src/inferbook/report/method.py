@@ -3,6 +3,7 @@
 from inferbook.analysis.study import Study
 from inferbook.report import markup as m
 from inferbook.report.markup import Html
+from inferbook.spec.workload import Workload
 from inferbook.store.published import Figure
 
 _UNITS = {
@@ -19,13 +20,13 @@ _UNITS = {
 def workloads(study: Study) -> Html:
     """Each distinct set of workloads, under the experiments that use it."""
     suites: dict[object, list[str]] = {}
-    for e in sorted(study.experiments, key=lambda e: e.smoke):
+    for e in sorted((e for e in study.experiments if e.family or e.smoke), key=lambda e: e.smoke):
         suites.setdefault((*e.workloads.items(), e.repeats), []).append(e.name)
     body: list[list[object] | str] = []
     for names in suites.values():
         e = next(e for e in study.experiments if e.name == names[0])
         body.append(f"{', '.join(names)}: {m.count(e.repeats, 'repeat')}")
-        for name, w in e.workloads.items():
+        for name, w in ((name, w) for name, w in e.workloads.items() if isinstance(w, Workload)):
             total = w.input_len and w.requests * (w.input_len + w.output_len)
             sizes = (m.number(n) if n else "text" for n in (w.input_len, w.output_len, w.requests, w.concurrency))
             title = m.html("{}{}", name, m.small("for speculation") if name in e.for_speculation else "")

@@ -51,7 +51,7 @@ def basis(study: Study) -> Html:
     card = cards.find(validation.CARD)
     parts = [m.paragraph(text, m.badge("predicted"), card.title, version_text(DEFAULT))]
     shown = [c for c, _ in _cases(study)]
-    configurations = [c for e in study.experiments if not e.smoke for c in e.configurations]
+    configurations = [c for e in study.experiments if e.family for c in e.configurations]
     if missing := [c.title for c in configurations if c.headline and c not in shown]:
         text = "Left out, for not being in the catalogue or for taking less than {} tokens: {}."
         parts.append(m.paragraph(text, length(TYPICAL), ", ".join(missing)))

@@ -7,8 +7,8 @@ from inferbook.report import markup as m
 from inferbook.report.markup import Html
 
 
-def failures(study: Study) -> Html:
-    """Each failure with its cause and remedy, and each reason behind a dagger."""
+def failures(study: Study, quiet: bool = False) -> Html:
+    """Each failure with its cause and remedy, and each reason behind a dagger. If `quiet`, no word on their absence."""
     failed = [
         (row.title, [m.configuration(row), m.evidence(row, study), ", ".join(map(_lost, row.failures)), _causes(row)])
         for row in study.rows
@@ -20,7 +20,7 @@ def failures(study: Study) -> Html:
         for name, runs in row.by_workload.items()
         if (doubts := distinct_doubts(runs))
     ]
-    parts = [m.paragraph("No failure is on record for these models, published or measured.")]
+    parts = [m.paragraph("No failure is on record for these models, published or measured.")] * (not quiet)
     if failed:
         parts = [m.table(["Configuration", "Evidence", "Requests lost", "Cause"], m.by_model(failed))]
     if doubted:

@@ -25,29 +25,20 @@ class Entry(Protocol):
 E = TypeVar("E", bound=Entry)
 
 
-def read_text(path: Path) -> str:
-    """A user's file, as Linux or Windows saved it."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
-
-
 def own_file() -> Path:
     return (project.find() or Path.cwd()) / OWN
 
 
 @cache
 def _shipped(kind: Kind) -> dict[str, Any]:
-    return dict(tomllib.loads(read_text(Path(__file__).parent / "data" / f"{kind}.toml"))[kind])
+    return dict(tomllib.loads(project.read_text(Path(__file__).parent / "data" / f"{kind}.toml"))[kind])
 
 
 def _own(kind: Kind, make: type[E]) -> dict[str, E]:
     if not (path := own_file()).is_file():
         return {}
     try:
-        data = tomllib.loads(read_text(path))
+        data = tomllib.loads(project.read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}.") from None
     for table in (name for name in data if name not in ("cards", "models") or not isinstance(data[name], dict)):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from inferbook.errors import InputError
-from inferbook.sizing.catalogue import read_text
+from inferbook.project import read_text
 
 _LARGEST = 2**32
 _MOST_LAYERS = 2000

@@ -4,8 +4,8 @@ import csv
 from dataclasses import dataclass
 from pathlib import Path
 
+from inferbook.project import read_text
 from inferbook.sizing import capacity, cards, models, pool, rules
-from inferbook.sizing.catalogue import read_text
 from inferbook.sizing.models import Model
 from inferbook.sizing.serving import DEFAULT, Serving, parse_dtype, parse_version
 

@@ -98,7 +98,7 @@ class Configuration:
     def launch(self, on_cpu: bool = False) -> Launch:
         s = self.settings.overlay(self.cpu) if on_cpu and self.cpu else self.settings
         layout = self.layout
-        workarounds = s.pcie_workarounds and layout.gpus > 1
+        workarounds = s.pcie_workarounds and layout.server_gpus > 1
         speculation = {k: v for k, v in self.model.speculative_configs[s.speculation].items() if k != "model"}
         # vLLM's defaults for the first five move between versions, and some of them cannot start.
         flags: dict[str, JsonValue] = {

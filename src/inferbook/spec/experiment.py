@@ -4,21 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import Field, RootModel
-
-from inferbook import project
 from inferbook.errors import InputError, suggest
+from inferbook.spec import suite
 from inferbook.spec.configuration import Configuration
 from inferbook.spec.matrix import ExperimentFile, Matrix, flatten
-from inferbook.spec.values import Name
-from inferbook.spec.workload import Workload, WorkloadEntry
+from inferbook.spec.traffic import AnyWorkload, Arrival
 from inferbook.spec.yamlfile import YamlFile
-
-
-class _Workloads(RootModel[Annotated[dict[Name, WorkloadEntry], Field(min_length=1)]]):
-    pass
 
 
 @dataclass(frozen=True)
@@ -26,9 +18,11 @@ class Experiment:
     path: Path
     title: str
     smoke: bool
+    family: bool  # whether its configurations are ranked against other families'
     repeats: int
     restart: bool  # whether each repeat has a server start of its own
-    workloads: Mapping[str, Workload]
+    workloads: Mapping[str, AnyWorkload]
+    traces: Mapping[str, Sequence[Arrival]]  # by the workload's name
     for_speculation: frozenset[str]
     configurations: Sequence[Configuration]
 
@@ -36,7 +30,7 @@ class Experiment:
     def name(self) -> str:
         return self.path.stem
 
-    def workloads_of(self, c: Configuration) -> dict[str, Workload]:
+    def workloads_of(self, c: Configuration) -> dict[str, AnyWorkload]:
         """Some workloads run only with speculation, and on the configurations that it is compared with."""
         wanted = c.settings.speculation != "none" or any(self.baseline(other) is c for other in self.configurations)
         return {name: w for name, w in self.workloads.items() if wanted or name not in self.for_speculation}
@@ -56,19 +50,18 @@ class Experiment:
 def load(path: Path) -> Experiment:
     source = YamlFile(path)
     file = source.parse(ExperimentFile, source.data)
-    entries = _workloads(source, file.workloads)
-    workloads = {name: entry.workload() for name, entry in entries.items()}
-    for_speculation = frozenset(name for name, entry in entries.items() if entry.for_speculation)
+    loads = suite.load(source, file.workloads)
+    workloads, for_speculation = loads.workloads, frozenset(loads.for_speculation)
     if for_speculation == workloads.keys():
         source.fail(("workloads",), "all are `for_speculation`. Remove that from at least one.")
     configurations = Matrix(source, file).configurations()
-    needed, longest = max((w.longest_prompt + w.output_len, name) for name, w in workloads.items())
+    needed, longest = max((w.context, name) for name, w in workloads.items())
     for c in configurations:
         if (context := min(c.settings.context, c.settings.overlay(c.cpu or c.settings).context)) < needed:
             problem = f"'{longest}' needs {needed:,} tokens, and {c.name} has a context of {context:,}."
             source.fail(("workloads",), f"{problem} Raise `context`, or shorten the workload.")
-    title = file.title or path.stem
-    return Experiment(path, title, file.smoke, file.repeats, file.restart, workloads, for_speculation, configurations)
+    about = path, file.title or path.stem, file.smoke, file.family and not file.smoke, file.repeats, file.restart
+    return Experiment(*about, workloads, loads.traces, for_speculation, configurations)
 
 
 def load_all(path: Path) -> list[Experiment]:
@@ -79,17 +72,6 @@ def load_all(path: Path) -> list[Experiment]:
     if not files:
         raise InputError(f"{path} holds no experiment file. Give a .yml file, or the folder experiments/.")
     return [load(file) for file in files]
-
-
-def _workloads(source: YamlFile, value: object) -> dict[str, WorkloadEntry]:
-    if not isinstance(value, str):
-        return source.parse(_Workloads, value, ("workloads",)).root
-    folders = (project.TEMPLATE / "experiments", source.path.parent)
-    suites = {file.stem: file for folder in folders for file in folder.glob("workloads/*.y*ml")}
-    if value not in suites:
-        source.fail(("workloads",), f"there is no workloads/{value}.yml. {suggest(value, suites)}")
-    suite = YamlFile(suites[value])
-    return suite.parse(_Workloads, suite.data).root
 
 
 def _terms(c: Configuration) -> set[str]:

@@ -28,6 +28,7 @@ class ExperimentFile(Strict):
     format: Literal[1] = 1
     title: str | None = None
     smoke: bool = False
+    family: StrictBool = True
     workloads: Any = "standard"
     repeats: Annotated[Count, Field(le=100)] = 1
     restart: StrictBool = False
@@ -67,7 +68,9 @@ class Matrix:
                 continue
             cell = self._configuration(at, changes, settings)
             # Selectors may overlap, and a setting may change nothing: the PCIe workarounds on one GPU.
-            if (effect := (settings.model, settings.engine, settings.power_cap_w, cell.launch())) not in seen:
+            if (
+                effect := (settings.model, settings.engine, settings.power_cap_w, cell.layout.routed, cell.launch())
+            ) not in seen:
                 seen.append(effect)
                 named_by = tuple(source for source, names in named.items() if name in names)
                 kept.append(replace(cell, headline=name in headline, named_by=named_by))

@@ -1,23 +1,12 @@
 """What the server costs. Prices are read when the report is built and never enter a run."""
 
-import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, StrictBool, model_validator
+from pydantic import Field, StrictBool, model_validator
 
-from inferbook.spec.values import Count, Share, Tokens
+from inferbook.spec.values import Count, NotNegative, Percent, Positive, Tokens
 from inferbook.spec.yamlfile import Strict, YamlFile
-
-
-def _percent(value: Any) -> Any:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?%", str(value))
-    return float(match[1]) / 100 if match else value
-
-
-Positive = Annotated[float, Field(gt=0, strict=True)]
-NotNegative = Annotated[float, Field(ge=0, strict=True)]
-Percent = Annotated[Share, BeforeValidator(_percent)]
 
 
 class Section(Strict):
@@ -45,6 +34,10 @@ class Api(Section):
     output_price: Positive
 
 
+class Activity(Section):
+    requests_per_hour: Positive  # of one person
+
+
 class Prices(Strict):
     format: Literal[1] = 1
     currency: str = "$"
@@ -54,6 +47,7 @@ class Prices(Strict):
     owned: Owned | None = None
     task: Task | None = None
     api: Api | None = None
+    activity: Activity = Activity(example=True, requests_per_hour=30)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -28,6 +28,11 @@ def _tokens(value: Any) -> Any:
     return int(match[1]) * 1024 if match else value
 
 
+def _percent(value: Any) -> Any:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?%", str(value))
+    return float(match[1]) / 100 if match else value
+
+
 def _name(value: str) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9._+-]*", value):
         raise ValueError(f"'{value}' cannot be a name. Use lower-case letters, digits and . _ + -")
@@ -37,5 +42,8 @@ def _name(value: str) -> str:
 Count = Annotated[int, Field(gt=0, strict=True)]
 Tokens = Annotated[Count, BeforeValidator(_tokens)]
 Share = Annotated[float, Field(gt=0, le=1, strict=True)]
+Positive = Annotated[float, Field(gt=0, strict=True)]
+NotNegative = Annotated[float, Field(ge=0, strict=True)]
+Percent = Annotated[Share, BeforeValidator(_percent)]
 Name = Annotated[str, AfterValidator(_name)]
 SECRET_NAME = re.compile(r"((^|_)(TOKEN|APIKEY|SECRET|PASSW(OR)?D)|_KEY)(_ID)?$", re.IGNORECASE)

@@ -1,7 +1,7 @@
 """The load that is put on a server."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
 
@@ -40,6 +40,10 @@ class Workload(Strict):
         return self.input_len or _LONGEST_PROMPT
 
     @property
+    def context(self) -> int:
+        return self.longest_prompt + self.output_len
+
+    @property
     def at_once(self) -> int:
         return min(self.requests, self.concurrency)
 
@@ -57,6 +61,17 @@ class WorkloadEntry(Workload):
     """A workload as a file gives it: with what decides where it runs, which is no part of a run's key."""
 
     for_speculation: StrictBool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        """`waves` gives the requests as a multiple of the concurrency."""
+        if not isinstance(data, dict) or "waves" not in data:
+            return cls.only_known(data)
+        rest, waves = {key: value for key, value in data.items() if key != "waves"}, data["waves"]
+        if "requests" in rest or type(waves) is not int or type(rest.get("concurrency")) is not int:
+            raise ValueError("`waves` stands in place of `requests`. It and `concurrency` must be whole numbers.")
+        return cls.only_known(rest | {"requests": waves * rest["concurrency"]})
 
     def workload(self) -> Workload:
         return Workload(**self.model_dump(exclude={"for_speculation"}))

@@ -28,6 +28,10 @@ class Strict(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
+        return cls.only_known(data)
+
+    @classmethod
+    def only_known(cls, data: Any) -> Any:
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
                 raise UnknownKey(key, cls.model_fields)

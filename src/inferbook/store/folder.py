@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from inferbook.store.files import decode, encode, write_file, write_folder
 from inferbook.store.imported import Imported
-from inferbook.store.records import FORMAT, Reading, Request, Run, Start
+from inferbook.store.records import FORMAT, Moment, Reading, Request, Run, Start
 from inferbook.store.scrub import without_secrets
 
 
@@ -41,6 +41,16 @@ class Store:
         runs = (decode(Run, file) for file in self.path.glob("runs/*/[!.]*/run.json"))
         return sorted(runs, key=lambda run: run.stored_at)
 
+    def requests(self, run: Run) -> list[Request]:
+        return list(map(Request.model_validate_json, self._lines(run, "requests")))
+
+    def timeline(self, run: Run) -> list[Moment]:
+        return list(map(Moment.model_validate_json, self._lines(run, "timeline")))
+
+    def _lines(self, run: Run, table: str) -> list[bytes]:
+        file = self.run_folder(run) / f"{table}.jsonl.gz"
+        return gzip.decompress(file.read_bytes()).splitlines() if file.exists() else []
+
     def start(self, start_id: str) -> Start:
         return decode(Start, self.start_folder(start_id) / "start.json")
 
@@ -58,9 +68,10 @@ class Store:
         readings: Sequence[Reading] = (),
         details: Mapping[str, object] | None = None,
         log: str = "",
+        timeline: Sequence[Moment] = (),
     ) -> None:
         files = {"run.json": encode(run)}
-        for name, records in (("requests", requests), ("readings", readings)):
+        for name, records in (("requests", requests), ("readings", readings), ("timeline", timeline)):
             if table := "".join(record.model_dump_json() + "\n" for record in records):
                 files[f"{name}.jsonl.gz"] = gzip.compress(table.encode(), compresslevel=1, mtime=0)
         if details:

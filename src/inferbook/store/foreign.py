@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from inferbook.errors import InputError
+from inferbook.project import read_text
 
 MAX_BYTES = 200 * 10**6
 Raw = dict[str, Any]
@@ -72,16 +73,11 @@ def read(path: Path) -> Iterator[tuple[str, Raw | InputError]]:
 
 
 def _text(path: Path) -> str:
-    try:
-        if not path.is_file():
-            raise InputError("it is no plain file")
-        if (size := path.stat().st_size) > MAX_BYTES:
-            raise InputError(f"it has {size / 1e6:,.0f} MB, and the limit is {MAX_BYTES / 1e6:.0f}")
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(str(error.strerror)) from None
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
-    return _ESCAPES.sub("", text).replace("\xa0", " ").replace("\r\n", "\n").replace("\r", "\n")
+    if not path.is_file():
+        raise InputError("it is no plain file")
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise InputError(f"it has {size / 1e6:,.0f} MB, and the limit is {MAX_BYTES / 1e6:.0f}")
+    return _ESCAPES.sub("", read_text(path)).replace("\xa0", " ").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _blocks(text: str) -> Iterator[tuple[str, Raw | InputError]]:

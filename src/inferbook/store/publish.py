@@ -53,7 +53,7 @@ def _scrubbed(value: JsonValue) -> JsonValue:
 def _content(file: Path) -> bytes:
     if file.suffix == ".json":
         return (json.dumps(_scrubbed(json.loads(file.read_bytes())), indent=1, ensure_ascii=False) + "\n").encode()
-    if file.name == "readings.jsonl.gz":  # numbers only
+    if file.name in ("readings.jsonl.gz", "timeline.jsonl.gz"):  # numbers only
         return file.read_bytes()
     if file.name == "requests.jsonl.gz":
         rows = [json.loads(line) for line in gzip.decompress(file.read_bytes()).splitlines()]

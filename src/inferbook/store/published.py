@@ -56,6 +56,20 @@ class CapPoint(Record):
     tok_s: float = Field(gt=0, allow_inf_nan=False)
 
 
+class TrafficFigure(Record):
+    """One figure for a chapter on real traffic."""
+
+    topic: str
+    source: str
+    section: str
+    case: str
+    quantity: str
+    at_once: int | None = None
+    value: float = Field(gt=0, allow_inf_nan=False)
+    unit: str
+    qualifier: Literal["about"] | None = None
+
+
 def _read(model: type[R], path: Path) -> list[R]:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True) or [""]
@@ -75,6 +89,10 @@ def _read(model: type[R], path: Path) -> list[R]:
 
 def power_sweep(folder: Path) -> list[CapPoint]:
     return _read(CapPoint, folder / "power-sweep.csv")
+
+
+def traffic(folder: Path) -> list[TrafficFigure]:
+    return _read(TrafficFigure, folder / "traffic.csv")
 
 
 def load(folder: Path) -> tuple[dict[str, Source], list[Figure]]:

@@ -3,13 +3,13 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-from inferbook.spec.workload import Workload
+from inferbook.spec.traffic import AnyWorkload
 
 FORMAT = 1
 
@@ -67,11 +67,13 @@ class Identity(Record):
     checkpoints: Mapping[str, Revision]
     flags: Mapping[str, JsonValue]
     env: Mapping[str, str]
-    workload: Workload
+    workload: AnyWorkload
     engine: EngineId
     client: EngineId
     hardware: Hardware
     shell: Mapping[str, str] | None = None  # the engine's tuning variables that the user had exported
+    servers: str | None = None  # what stands behind the router, such as 1p1d
+    tools: Mapping[str, str] | None = None  # versions of the router, of NIXL, and of a second client
 
     @property
     def dummy_weights(self) -> bool:
@@ -131,6 +133,41 @@ class Counters(Record):
     drafts: int | None = None
     draft_tokens: int | None = None
     accepted_tokens: int | None = None
+    transferred_tokens: int | None = None  # prompt tokens whose KV cache came from another server
+    transferred_bytes: int | None = None
+
+
+class Moment(Record):
+    """One look at the server's metrics. Tokens count from the start of the run."""
+
+    time_s: float
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    running: int
+    waiting: int
+    kv_share: float
+
+
+class Probe(Record):
+    """One arrival rate that a search tried."""
+
+    rate: float  # requests a second
+    requests: int
+    met: int
+
+    def passes(self, attainment: float) -> bool:
+        return self.met >= attainment * self.requests - 1e-9
+
+
+class Offered(Record):
+    """What was sent, where the workload alone does not tell."""
+
+    requests: int
+    too_long: int = 0  # for the context, and so not sent
+    late_s: float = 0  # the most by which a request was sent after its time
+    probes: tuple[Probe, ...] = ()
+    peak_rate: float | None = None  # requests a second in a closed loop
 
 
 class Reading(Record):
@@ -175,10 +212,16 @@ class Stored(Record):
     stored_at: datetime = Field(default_factory=_now)
 
 
+class Started(Record):
+    command: list[str]
+    env: Mapping[str, str]
+
+
 class Start(Stored):
     machine: Machine
     command: list[str]
     env: Mapping[str, str]
+    further: Sequence[Started] | None = None  # behind a router: the other servers, and then the router
     seconds: float
     capacity: Capacity = Capacity()
     compile_cache: Literal["warm", "cold"] | None = None  # None: nothing was compiled or loaded
@@ -197,7 +240,12 @@ class Run(Stored):
     configuration: str
     workload: str
     summary: Summary | None = None
+    offered: Offered | None = None
     counters: Counters | None = None
     client_cpu: float | None = None  # the share of one core that the load client used
     telemetry: Telemetry | None = None
     error: str | None = None
+
+    @property
+    def requests(self) -> int:
+        return self.offered.requests if self.offered else self.identity.workload.requests

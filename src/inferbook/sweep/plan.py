@@ -8,12 +8,15 @@ from dataclasses import dataclass, field, replace
 from inferbook.analysis import verdict
 from inferbook.errors import InputError
 from inferbook.measure import engine as engines
+from inferbook.measure import fleet
 from inferbook.measure.engine import Engine
 from inferbook.measure.machine import Host
 from inferbook.measure.session import Task
+from inferbook.measure.tools import AIPERF, Tool
 from inferbook.spec.configuration import Checkpoint, Configuration, Launch
 from inferbook.spec.experiment import Experiment
 from inferbook.spec.settings import engine_choice
+from inferbook.spec.traffic import AnyWorkload, Conversations
 from inferbook.store.records import Identity, Revision, Run
 from inferbook.store.scrub import without_secrets
 
@@ -45,6 +48,17 @@ class Step:
         """Whether it belongs to the first pass, after which the report is already useful."""
         return self.experiment.smoke or self.configuration.headline
 
+    def tools(self, workloads: Iterable[AnyWorkload] | None = None) -> list[Tool]:
+        """What these workloads need besides the engine, or else what its tasks do."""
+        some = workloads or (task.identity.workload for task in self.tasks)
+        talks = any(isinstance(workload, Conversations) for workload in some)
+        return fleet.needed_tools(self.configuration.layout, self.engine) + [AIPERF] * talks
+
+    def commands(self) -> list[list[str]]:
+        """Of each server, and then of any router. The real start takes free ports."""
+        members = fleet.members(self.launch, self.configuration.layout, self.engine, [], range(8000, 8100))
+        return [list(member.command) for member in members]
+
     def pin(self, checkpoints: Mapping[str, Checkpoint]) -> None:
         self.launch = replace(self.launch, checkpoints=checkpoints)
 
@@ -54,7 +68,8 @@ class Step:
         return {
             "name": c.name,
             "experiment": self.experiment.name,
-            "command": self.launch.command(),
+            "command": self.commands()[0],
+            "further_commands": self.commands()[1:],
             "env": dict(self.launch.env),
             "engine": self.engine.id.version,
             "gpus": c.layout.gpus,
@@ -109,6 +124,8 @@ def tasks(step: Step, host: Host, stored: Mapping[tuple[str, int], Run], mode: M
             client=step.client.id,
             hardware=host.hardware(c.layout.gpus, c.settings.power_cap_w),
             shell=shell or None,
+            servers=c.layout.routed,
+            tools={tool.name: tool.version for tool in step.tools([workload])} or None,
         )
         wanted |= {(identity.key, repeat): Task(name, repeat, identity) for repeat in range(e.repeats)}
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from inferbook.errors import EnvironmentFault, InputError
 from inferbook.measure.checkpoints import RESERVE_BYTES, free_bytes
-from inferbook.measure.engine import has_nvcc
+from inferbook.measure.engine import Engine, has_nvcc
+from inferbook.measure.tools import Tool
 from inferbook.sweep.plan import Step, pending
 from inferbook.sweep.progress import duration, estimate_s, say
 from inferbook.sweep.runner import Sweep
@@ -56,26 +57,33 @@ def describe(sweep: Sweep, steps: Sequence[Step], downloads: dict[str, int]) -> 
         lines.append(f"    Too little for all. {'Its own downloads will be evicted.' if sweep.evict else remedy}")
     new = {engine.id for step in todo for engine in (step.engine, step.client) if not engine.installed}
     lines += sorted(f"  Engine: vLLM {engine.version} ({engine.build} build) will be installed" for engine in new)
+    lines += sorted({f"  {tool} will be installed" for step in todo for tool in step.tools() if not tool.installed})
     if machine.gpus and not has_nvcc():
         lines.append("  Warning: there is no nvcc, which many kernels need. Install CUDA, or use environment.yml.")
     return "\n".join(lines)
 
 
+def _install(sweep: Sweep, program: Engine | Tool, users: Sequence[Step]) -> None:
+    try:
+        if users:
+            program.install(say)
+    except EnvironmentFault as fault:
+        say(str(fault))
+        for step in users:
+            sweep.skip(step, fault)
+        sweep.note(users)
+
+
 def prepare_engines(sweep: Sweep, steps: Sequence[Step]) -> None:
     """Install the engines, and have each one's own parser read its commands: free-form flags may hold typos."""
+    for tool in dict.fromkeys(tool for step in pending(steps) for tool in step.tools()):
+        _install(sweep, tool, [step for step in pending(steps) if tool in step.tools()])
     for engine in dict.fromkeys(engine for step in pending(steps) for engine in (step.client, step.engine)):
         users = [step for step in pending(steps) if engine in (step.engine, step.client)]
-        try:
-            if users:
-                engine.install(say)
-        except EnvironmentFault as fault:
-            say(str(fault))
-            for step in users:
-                sweep.skip(step, fault)
-            sweep.note(users)
+        _install(sweep, engine, users)
         served = [step for step in pending(users) if step.engine == engine]
         if len(pending(steps)) > 1 and served:  # a lone configuration's start is as quick a check
-            refusals = engine.refusals([step.launch.command() for step in served]) or []
+            refusals = engine.refusals([step.commands()[0] for step in served]) or []
             for step, refusal in zip(served, refusals, strict=False):
                 if refusal:
                     raise InputError(

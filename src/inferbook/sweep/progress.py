@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 
 from inferbook.measure.session import Task
+from inferbook.spec.workload import Workload
 from inferbook.store.scrub import without_secrets
 from inferbook.sweep.plan import Step
 
@@ -23,6 +24,8 @@ def say(text: str) -> None:
 
 def _task_s(task: Task) -> float:
     w, kind = task.identity.workload, task.identity.hardware.kind
+    if not isinstance(w, Workload):
+        return w.rough_s(_PREFILL_TOK_S[kind], _SINGLE_TOK_S[kind])
     decode_tok_s = min(_CONCURRENT_TOK_S[kind], _SINGLE_TOK_S[kind] * w.concurrency)
     return 1 + w.requests * (w.longest_prompt / _PREFILL_TOK_S[kind] + w.output_len / decode_tok_s)
 

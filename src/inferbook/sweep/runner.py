@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from inferbook import project
-from inferbook.analysis import verdict
+from inferbook.analysis import traffic, verdict
 from inferbook.analysis.doubts import doubts
 from inferbook.errors import EnvironmentFault, InputError, SweepStopped
 from inferbook.measure import caps, client, machine, occupancy
@@ -139,8 +139,8 @@ class Sweep:
         return None
 
     def _session(self, step: Step, progress: Progress) -> Session:
-        step.engine.install(progress.say)
-        step.client.install(progress.say)
+        for install in (step.engine.install, step.client.install, *(tool.install for tool in step.tools())):
+            install(progress.say)
         folders = {role: self._fetch(step, role, progress) for role in step.launch.checkpoints}
         return Session(
             store=self.store,
@@ -184,6 +184,10 @@ class Sweep:
 
 def _outcome(run: Run, same_reason: bool) -> str:
     if not (cause := verdict.cause(run)):
-        return " ".join([f"{verdict.tok_s(run):,.1f} tok/s", *(f"† {doubt.text}" for doubt in doubts(run))])
-    lost = f"{verdict.status(run)} ({cause.name}), {verdict.failed(run)} of {run.identity.workload.requests} lost."
+        found = traffic.goodput(run)
+        rate = (
+            [f"at {found.rate:.3g} requests a second" if found.rate else "but no rate met the targets"] if found else []
+        )
+        return " ".join([f"{verdict.tok_s(run):,.1f} tok/s", *rate, *(f"† {doubt.text}" for doubt in doubts(run))])
+    lost = f"{verdict.status(run)} ({cause.name}), {verdict.failed(run)} of {run.requests} lost."
     return lost if same_reason else f"{lost} {verdict.reason(run)}\n    {cause.remedy}"

@@ -15,6 +15,7 @@ from inferbook.sizing.cards import Card
 from inferbook.sizing.serving import parse_dtype
 from inferbook.sizing.speed.case import Load
 from inferbook.spec.layout import Layout
+from inferbook.spec.workload import Workload
 from inferbook.store.folder import Store
 from inferbook.store.imported import Imported
 from inferbook.store.records import Run
@@ -58,6 +59,8 @@ def _mean(values: Iterable[float | None]) -> float | None:
 def _measured(repeats: Sequence[Run]) -> Iterator[Observed]:
     identity = repeats[0].identity
     flags, w, card = identity.flags, identity.workload, cards.by_nvml_name(identity.hardware.name)
+    if not isinstance(w, Workload) or identity.servers:
+        return
     if not card or not w.input_len or identity.dummy_weights or "speculative-config" in flags:
         return
     inflated = any(doubt.effect == "may inflate speed" for run in repeats for doubt in doubts(run))

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from inferbook.errors import InputError
+from inferbook.project import read_text
 from inferbook.sizing import catalogue
 from inferbook.sizing.architecture import Attention, Compressed, Index, Latent, State
 from inferbook.sizing.speed.case import Case
@@ -58,7 +59,7 @@ def load(path: Path | None = None) -> Fit:
     """The project's own fit if it has one, or else the shipped one."""
     path = path or (own_file() if own_file().is_file() else SHIPPED)
     try:
-        data = json.loads(catalogue.read_text(path))
+        data = json.loads(read_text(path))
         if data["format"] != FORMAT:
             raise InputError(f"{path} has format {data['format']}, and this release reads {FORMAT}. Upgrade inferbook.")
         without = {model: Constants(**values) for model, values in data["without"].items()}

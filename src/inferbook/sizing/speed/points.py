@@ -9,8 +9,8 @@ from itertools import accumulate
 from pathlib import Path
 
 from inferbook.errors import InputError
+from inferbook.project import read_text
 from inferbook.sizing import cards, checks, models, pool
-from inferbook.sizing.catalogue import read_text
 from inferbook.sizing.serving import Serving, parse_dtype
 from inferbook.sizing.speed.case import Case, Load
 from inferbook.sizing.speed.constants import Constants

@@ -63,6 +63,9 @@ def count(counters, load, command, fault):
     counters["generation_tokens"] += served * load["output_len"] * (2 if fault == "other-users" else 1)
     counters["prefix_cache_hits"] += served * load["input_len"] // 2 * (fault == "cached")
     counters["num_preemptions"] += 3 * load["num_prompts"] * (fault in ("storm", "storm-drops"))
+    counters["prefix_cache_hits"] += load.get("cached", 0) * (" --enable-prefix-caching" in command)
+    if "kv_consumer" in command and fault != "no-transfer":
+        counters["external_prefix_cache_hits"] += served * load["input_len"]
     if "speculative" in command:
         counters["spec_decode_num_drafts"] += 100
         counters["spec_decode_num_accepted_tokens"] += 150 if load["dataset_name"] == "custom" else 255

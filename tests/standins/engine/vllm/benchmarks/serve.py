@@ -9,10 +9,12 @@ from urllib.request import urlopen
 
 
 def add_cli_args(parser):
-    for name in ("num-prompts", "max-concurrency", "seed"):
+    for name in ("num-prompts", "seed"):
         parser.add_argument(f"--{name}", type=int, required=True)
+    for name in ("max-concurrency", "timed-trace-chunk-hash-size"):
+        parser.add_argument(f"--{name}", type=int)
     parser.add_argument("--random-input-len", dest="input_len", type=int, default=40)
-    parser.add_argument("--random-output-len", "--custom-output-len", dest="output_len", type=int, required=True)
+    parser.add_argument("--random-output-len", "--custom-output-len", dest="output_len", type=int)
     for name in ("base-url", "backend", "model", "tokenizer", "dataset-name", "temperature", "result-filename"):
         parser.add_argument(f"--{name}", required=True)
     for name in ("ready-check-timeout-sec", "dataset-path"):
@@ -21,7 +23,33 @@ def add_cli_args(parser):
         parser.add_argument(f"--{name}", action="store_true")
 
 
+def replay(args):
+    """A queue: each request holds the server for its prompt, and for its answer's share of the concurrent speed."""
+    rows = [json.loads(line) for line in Path(args.dataset_path).read_text().splitlines()]
+    seen, fresh, began = set(), [], time.perf_counter()
+    for row in rows:
+        fresh.append(min(row["input_length"], 512 * len({*row["hash_ids"]} - seen)))
+        seen |= {*row["hash_ids"]}
+    given, wanted = ([row[f"{side}_length"] for row in rows] for side in ("input", "output"))
+    load = {"num_prompts": 1, "input_len": sum(given), "output_len": sum(wanted), "cached": sum(given) - sum(fresh)}
+    load |= {"max_concurrency": 1, "dataset_name": "timed_trace"}
+    speed = json.load(urlopen(f"{args.base_url}/load", json.dumps(load).encode()))
+    free_at, starts, ttfts, itls = 0, [], [], []
+    for row, new, out in zip(rows, fresh, wanted, strict=True):
+        starts.append(free_at if args.max_concurrency == 1 else row["timestamp"])
+        first = max(free_at * (len(rows) > 20), starts[-1]) + 0.02 + new / (5 * speed["many"])
+        free_at, chunks = first - 0.02 + out / speed["many"], min(out - 1, 20)
+        ttfts.append(first - starts[-1])
+        itls.append([(out - 1) / speed["one"] / chunks for _ in range(chunks)])
+    result = {"input_lens": given, "output_lens": wanted, "ttfts": ttfts, "itls": itls, "errors": [""] * len(rows)}
+    duration = max(start + ttft + sum(gaps) for start, ttft, gaps in zip(starts, ttfts, itls, strict=True))
+    return result | {"duration": duration, "start_times": [began + start for start in starts]}
+
+
 def main(args):
+    if args.dataset_name == "timed_trace":
+        Path(args.result_filename).write_text(json.dumps(replay(args)))
+        return
     n, given, wanted = args.num_prompts, args.input_len, args.output_len
     try:
         reply = json.load(urlopen(f"{args.base_url}/load", json.dumps(vars(args)).encode()))

@@ -1,0 +1,22 @@
+title: Goodput
+family: false
+repeats: 3
+
+workloads:  # the targets are examples: put in your own. The lengths are those of conversations.yml's chat
+  chat: {kind: goodput, input_len: 1024, output_len: 256, ttft_ms: 2000, tpot_ms: 50, attainment: 90%, seconds: 60}
+
+models:
+  qwen3.8-27b:
+    title: Qwen3.8-27B
+    architecture: dense
+    checkpoints: {nvfp4: Inferact/Qwen3.8-27B-NVFP4}
+  qwen3.6-35b-a3b:
+    title: Qwen3.6-35B-A3B
+    architecture: moe
+    checkpoints: {nvfp4: nvidia/Qwen3.6-35B-A3B-NVFP4}
+
+defaults: {weights: nvfp4, pcie_workarounds: true}
+
+matrix:
+  - {model: qwen3.8-27b, layout: [1gpu, tp2]}
+  - {model: qwen3.6-35b-a3b, layout: [1gpu, dp2+ep]}

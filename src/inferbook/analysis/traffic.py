@@ -1,0 +1,65 @@
+"""What one run of real traffic shows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+from inferbook.spec.traffic import Goodput
+from inferbook.store.records import Request, Run
+
+
+@dataclass(frozen=True)
+class Found:
+    """A search's result, in requests a second. The true limit lies between the first two."""
+
+    rate: float | None  # None: no rate met the targets
+    missed_at: float | None  # None: every rate did
+    peak_rate: float
+
+
+def goodput(run: Run) -> Found | None:
+    w, offered = run.identity.workload, run.offered
+    if not isinstance(w, Goodput) or not offered or not offered.peak_rate:
+        return None
+    rate = max((probe.rate for probe in offered.probes if probe.passes(w.attainment)), default=None)
+    missed_at = min((probe.rate for probe in offered.probes if probe.rate > (rate or 0)), default=None)
+    return Found(rate, missed_at, offered.peak_rate)
+
+
+def cached_share(run: Run) -> float | None:
+    """Of the prompt tokens, by the server's own counters."""
+    c = run.counters
+    return c.cached_tokens / c.input_tokens if c and c.input_tokens and c.cached_tokens is not None else None
+
+
+@dataclass(frozen=True)
+class Interruption:
+    """What the others got from the long prompt's arrival to its first token. Speeds are each person's."""
+
+    ttft_ms: float
+    before_tok_s: float
+    during_tok_s: float
+    longest_gap_ms: float
+
+
+def _times_s(request: Request) -> list[float]:
+    return [ms / 1000 for ms in accumulate([1000 * request.start_s + (request.ttft_ms or 0), *request.chunk_gaps_ms])]
+
+
+def interruption(requests: Sequence[Request]) -> Interruption | None:
+    """None unless everyone was being answered when the long prompt, the last request, arrived."""
+    if len(requests) < 2 or any(request.error for request in requests):
+        return None
+    *others, intruder = requests
+    answers, arrived_s = list(map(_times_s, others)), intruder.start_s
+    all_begun_s, until_s = max(times[0] for times in answers), min(_times_s(intruder)[0], *(t[-1] for t in answers))
+    if not all_begun_s < arrived_s < until_s:
+        return None
+
+    def tok_s(begin_s: float, end_s: float) -> float:
+        """The client does not say how many tokens each chunk held, so all count alike."""
+        shares = (sum(begin_s < t <= end_s for t in times) / len(times) for times in answers)
+        return sum(r.output_tokens * x for r, x in zip(others, shares, strict=True)) / len(others) / (end_s - begin_s)
+
+    gap_s = max(b - a for times in answers for a, b in pairwise(times) if b > arrived_s and a < until_s)
+    return Interruption(intruder.ttft_ms or 0, tok_s(all_begun_s, arrived_s), tok_s(arrived_s, until_s), 1000 * gap_s)

@@ -1,0 +1,106 @@
+"""Conversations and traces: what the people got, and what the server did meanwhile."""
+
+from collections.abc import Sequence
+from textwrap import fill
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from inferbook.analysis import traffic, verdict
+from inferbook.analysis.rows import Value, mean
+from inferbook.analysis.study import Study
+from inferbook.report import markup as m
+from inferbook.report.canvas import BLUE, GREEN, ORANGE, PURPLE, RED, THOUSANDS, Chart, new_figure
+from inferbook.report.markup import Html
+from inferbook.report.traffic import common
+from inferbook.report.traffic.common import Line
+from inferbook.store.records import Moment
+
+_KINDS = ("conversations", "trace")
+_BINS = 60
+
+
+def _cached(line: Line) -> str:
+    shares = [share for run in line.runs if (share := traffic.cached_share(run)) is not None]
+    return m.percent(sum(shares) / len(shares)) if shares else "–"
+
+
+def table(study: Study) -> Html:
+    def latency(line: Line, name: str) -> Html:
+        median, tail = (line.percentile(name, rank) for rank in ("p50", "p90"))
+        return m.html("{}{}", m.figure(median) if median else "–", m.small(m.number(tail.value)) if tail else "")
+
+    def cells(line: Line) -> list[object]:
+        too_long = max(run.offered.too_long if run.offered else 0 for run in line.runs)
+        done = f"{sum(map(verdict.completed, line.runs)):,} of {sum(run.requests for run in line.runs):,}"
+        return [
+            *(line.name, *map(common.shown, (line.row.tok_s[line.name], mean(line.runs, verdict.input_tok_s)))),
+            *(_cached(line), latency(line, "ttft_ms"), latency(line, "tpot_ms")),
+            m.html("{}{}", done, m.small(f"and {too_long:,} too long") if too_long else ""),
+        ]
+
+    units = (
+        ("Output", "tok/s"),
+        ("Prompts", "tok/s"),
+        ("Cached", "of prompts"),
+        ("First token", "ms"),
+        ("Each token", "ms"),
+    )
+    legend = "Latencies are medians, over the 90th percentile where there are enough requests for it."
+    body = ((line, cells(line)) for line in common.lines(study, *_KINDS, "random"))
+    return common.table(study, ["Workload", *(common.unit(*pair) for pair in units), "Completed"], body, legend)
+
+
+def _draw(panels: Sequence[Axes], moments: Sequence[Moment]) -> None:
+    times = [max(0, moment.time_s) for moment in moments]
+    edges = np.linspace(0, times[-1], min(_BINS, max(2, len(moments) // 3)) + 1)
+    read, written = [x.input_tokens - x.cached_tokens for x in moments], [x.output_tokens for x in moments]
+    # Cache hits are counted when a prompt starts and its tokens when it ends, so their difference can dip.
+    for axes, counts, colour in zip(
+        panels, np.maximum.accumulate([read, written], axis=1), (ORANGE, BLUE), strict=False
+    ):
+        axes.stairs(np.diff(np.interp(edges, times, counts)) / np.diff(edges), edges, color=colour, fill=True)
+    panels[2].plot(times, [x.running for x in moments], color=GREEN, lw=1, label="running")
+    panels[2].plot(times, [x.waiting for x in moments], color=RED, lw=1, ls="--", label="queued")
+    panels[3].plot(times, [100 * x.kv_share for x in moments], color=PURPLE, lw=1)
+    for axes, label in zip(panels, ("Prefill (tok/s)", "Decode (tok/s)", "Requests", "KV cache (%)"), strict=True):
+        axes.set(ylabel=label, ylim=(0, max(1, axes.get_ylim()[1])), xlim=(0, edges[-1]))
+        axes.yaxis.set_major_locator(MaxNLocator(3, integer=True))
+        axes.yaxis.set_major_formatter(THOUSANDS)
+        axes.xaxis.set_major_locator(MaxNLocator(5))
+    for axes in panels[2:]:
+        axes.set_xlabel("Seconds")
+
+
+def timelines(study: Study) -> Chart | Html:
+    """Of each line's first repeat."""
+    stored = ((line, line.row.stores[line.runs[0].id].timeline(line.runs[0])) for line in common.lines(study, *_KINDS))
+    if not (found := [(line, moments) for line, moments in stored if len(moments) > 1]):
+        return Html()
+    figure = new_figure(0.3 + 3 * len(found))
+    for part, (line, moments) in zip(figure.subfigures(len(found), squeeze=False).flat, found, strict=True):
+        heading = f"{line.name}: {common.title(line.row, study)} (measured) {m.verdict(line.row)}"
+        part.suptitle(fill(heading, 75), x=0.01, ha="left", fontsize=9, fontweight="bold")
+        _draw(panels := list(part.subplots(2, 2, sharex=True).flat), moments)
+    figure.legend(*panels[2].get_legend_handles_labels(), loc="outside lower left", ncols=2)
+    return Chart(figure, "Prefill, decode, requests and KV cache use over time, from the server's own metrics")
+
+
+def _synthetic(line: Line) -> Value | None:
+    fixed = (name for name, runs in line.row.by_workload.items() if runs[0].identity.workload.kind == "random")
+    return max((line.row.tok_s[name] for name in fixed if name in line.row.tok_s), key=lambda x: x.value, default=None)
+
+
+def takeaway(study: Study) -> Html:
+    def sentence(line: Line) -> Html:
+        speed, peak = line.row.tok_s[line.name], _synthetic(line)
+        share = f", {m.percent(speed.value / peak.value)} of its synthetic speed" if peak else ""
+        text = "{} Under “{}”, {} wrote {} tok/s{}. Its cache held {} of the prompts. {}"
+        parts = line.name, common.title(line.row, study), m.figure(speed), share, _cached(line), m.verdict(line.row)
+        return m.paragraph(text, m.badge("measured"), *parts)
+
+    note = m.paragraph(
+        "An average under real traffic tells what was asked of the server. The queue tells if it kept up."
+    )
+    return common.takeaway([*map(sentence, common.lines(study, *_KINDS)), note], "")

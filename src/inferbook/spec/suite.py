@@ -1,0 +1,79 @@
+"""The workloads of an experiment file: its own, or a suite that it names."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, RootModel
+
+from inferbook import project
+from inferbook.errors import InputError, suggest
+from inferbook.spec import trace
+from inferbook.spec.traffic import AnyWorkload, Arrival, Conversations, Goodput, Intruder, Resent
+from inferbook.spec.values import Name
+from inferbook.spec.workload import WorkloadEntry
+from inferbook.spec.yamlfile import Key, YamlFile
+
+_KINDS: Mapping[str, type[WorkloadEntry | Goodput | Resent | Intruder | Conversations | trace.TraceEntry]] = {
+    **dict.fromkeys(("random", "text"), WorkloadEntry),
+    **{"goodput": Goodput, "resent": Resent, "intruder": Intruder, "conversations": Conversations},
+    "trace": trace.TraceEntry,
+}
+_AXES = ("concurrency", "input_len", "speed")
+
+
+class _Entries(RootModel[Annotated[dict[Name, dict[str, Any]], Field(min_length=1)]]):
+    pass
+
+
+@dataclass
+class Suite:
+    workloads: dict[str, AnyWorkload] = field(default_factory=dict)
+    for_speculation: set[str] = field(default_factory=set)
+    traces: dict[str, Sequence[Arrival]] = field(default_factory=dict)
+
+
+def load(source: YamlFile, value: object) -> Suite:
+    at: Key = ("workloads",)
+    if isinstance(value, str):
+        folders = (project.TEMPLATE / "experiments", source.path.parent)
+        files = {file.stem: file for folder in folders for file in folder.glob("workloads/*.y*ml")}
+        if value not in files:
+            source.fail(at, f"there is no workloads/{value}.yml. {suggest(value, files)}")
+        source, at = YamlFile(files[value]), ()
+        value = source.data
+    suite = Suite()
+    for written, block in source.parse(_Entries, value, at).root.items():
+        for name, keys in _expand(source, (*at, written), block):
+            if name in suite.workloads:
+                source.fail((*at, written), f"this gives a second workload named '{name}'. Rename one.")
+            _add(suite, source, (*at, written), name, keys)
+    return suite
+
+
+def _expand(source: YamlFile, at: Key, block: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    lists = [key for key, value in block.items() if isinstance(value, list)]
+    if not lists:
+        yield str(at[-1]), block
+    elif lists[1:] or lists[0] not in _AXES or not block[lists[0]]:
+        source.fail((*at, lists[-1]), f"only one of {', '.join(_AXES)} may be a list, and not an empty one.")
+    else:
+        yield from (
+            (f"{at[-1]}-{value}".lower().replace(" ", ""), block | {lists[0]: value}) for value in block[lists[0]]
+        )
+
+
+def _add(suite: Suite, source: YamlFile, at: Key, name: str, keys: dict[str, Any]) -> None:
+    if (kind := str(keys.get("kind", "random"))) not in _KINDS:
+        source.fail((*at, "kind"), f"'{kind}' is not known. {suggest(kind, _KINDS)}")
+    entry: Any = source.parse(_KINDS[kind], keys, at)
+    if isinstance(entry, WorkloadEntry):
+        suite.for_speculation |= {name} if entry.for_speculation else set()
+        entry = entry.workload()
+    elif isinstance(entry, trace.TraceEntry):
+        try:
+            entry, suite.traces[name] = trace.read(source.path.parent / Path(entry.file).expanduser(), entry)
+        except InputError as error:
+            source.fail((*at, "file"), str(error))
+    suite.workloads[name] = entry

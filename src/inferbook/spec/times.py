@@ -1,0 +1,66 @@
+"""A column of times, as numbers or as dates. What could be read in two ways is refused."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from dateutil import parser
+
+from inferbook.errors import InputError
+
+UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "days": 86400.0}
+_NUMBER = re.compile(r"\d+([.,]\d+)?([eE]\+?\d{1,2})?")
+_DAY_AND_MONTH = re.compile(r"(\d\d?)[./-](\d\d?)[./-]\d{2,4}\b")
+_SECONDS = re.compile(r"\d:\d\d:\d\d|T\d{6}")
+_UNIX_S = (1e9, 4e9)  # from 2001 to 2096
+Cells = Sequence[tuple[int, str]]
+
+
+def read(cells: Cells, unit: str | None, usual_unit: str | None, day_first: bool | None) -> list[float]:
+    """Seconds from the first cell's time. Each cell comes with its line."""
+    if not _NUMBER.fullmatch(cells[0][1]):
+        return _dates(cells, day_first)
+    for line, text in ((line, text) for line, text in cells if not _NUMBER.fullmatch(text)):
+        raise InputError(f"line {line}: the time {text!r:.40} is no plain number, as the first is.")
+    commas = [text for _, text in cells if "," in text]
+    if commas and all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) for text in commas):
+        raise InputError(f"the time '{commas[0]}' is ambiguous. Use a point for decimals, and no other separator.")
+    values = [float(text.replace(",", ".")) for _, text in cells]
+    unix = (name for name in ("s", "ms", "us", "ns") if _UNIX_S[0] <= min(values) * UNITS[name] <= _UNIX_S[1])
+    if not (unit := unit or next(unix, usual_unit)):
+        raise InputError(f"the times are numbers without a unit. Set `time_unit` to one of {', '.join(UNITS)}.")
+    return [(value - values[0]) * UNITS[unit] for value in values]
+
+
+def _day_first(cells: Cells) -> bool:
+    days = {(int(match[1]), int(match[2])) for _, text in cells if (match := _DAY_AND_MONTH.match(text))}
+    first, second = (any(day[i] > 12 for day in days) for i in (0, 1))
+    if len(days) > 1 and first == second:
+        raise InputError("its dates may have the day or the month first. Set `day_first` to true or false.")
+    return first
+
+
+def _date(line: int, text: str, day_first: bool) -> datetime:
+    if not _SECONDS.search(text):
+        raise InputError(f"line {line}: {text!r:.40} is no time with hours, minutes and seconds.")
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    try:
+        with warnings.catch_warnings(action="error"):  # an unknown zone would be dropped
+            # Apache's logs join date and time with a colon.
+            return parser.parse(
+                re.sub(r"(/\d{4}):", r"\1 ", text), dayfirst=day_first and bool(_DAY_AND_MONTH.match(text))
+            )
+    except (ValueError, OverflowError, Warning):
+        raise InputError(f"line {line}: {text!r:.40} is not understood. Write it like 2026-03-01 14:05:09.2.") from None
+
+
+def _dates(cells: Cells, day_first: bool | None) -> list[float]:
+    day_first = _day_first(cells) if day_first is None else day_first
+    dates = [_date(line, text, day_first) for line, text in cells]
+    for (line, _), date in zip(cells, dates, strict=True):
+        if (date.tzinfo is None) != (dates[0].tzinfo is None):
+            raise InputError(f"line {line}: some times have a zone and others have none.")
+    return [(date - dates[0]).total_seconds() for date in dates]

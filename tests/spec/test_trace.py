@@ -44,7 +44,7 @@ def read(tmp_path):
         "\n".join(map(json.dumps, MOONCAKE)),
         json.dumps(MOONCAKE, indent=1),
         gateway("1772409540", "1772409541.5", "1772409602", head="created_at,Prompt Tokens,Completion Tokens"),
-        gateway("1772409540000", "1772409541500", "1772409602000"),
+        gateway("1772409540000", "1772409541500", "1772409602000", head="timestamps,input,output"),
         gateway("10", "11,5", "72", head="Time (s),in,out", separator=";"),
         gateway("0", "1500", "62000", head="timestamp_ms,input_len,output_len"),
         gateway("2026-03-01T23:59:00Z", "2026-03-02T00:59:01.5+01:00", "2026-03-02T00:00:02Z"),

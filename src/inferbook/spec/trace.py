@@ -82,7 +82,7 @@ def _table(text: str) -> Iterator[Row]:
 
 def _json_lines(text: str) -> Iterator[Row]:
     whole = text.lstrip().startswith("[")
-    for n, line in enumerate([text] if whole else text.split("\n"), 1):
+    for n, line in enumerate([text] if whole else re.split(r"\r\n?|\n", text), 1):
         try:
             items = json.loads(line) if whole else [json.loads(line)] if line.strip() else []
         except (ValueError, RecursionError) as error:
@@ -106,21 +106,21 @@ def _blocks(line: int, row: Mapping[str, Any]) -> tuple[int, ...]:
     blocks = row.get("hash_ids") or []
     if isinstance(blocks, str) and re.fullmatch(r"\[[\d, ]*\]", blocks):
         blocks = [int(word) for word in re.findall(r"\d+", blocks)]
-    if not isinstance(blocks, list) or not all(isinstance(block, int) for block in blocks):
+    if not isinstance(blocks, list) or not all(re.fullmatch(r"-?[0-9]{1,40}(\.0)?", str(block)) for block in blocks):
         raise InputError(f"line {line}: hash_ids must be a list of whole numbers.")
-    return tuple(blocks)
+    return tuple(int(str(block).removesuffix(".0")) for block in blocks)
 
 
 def _arrivals(text: str, entry: TraceEntry) -> list[Arrival]:
-    rows = list(_json_lines(text) if re.match(r"\s*(\[\s*)?\{", text) else _table(text))
+    rows = list(_json_lines(text) if re.search(r"(?m)^\s*(\[\s*)?\{", text[:1000]) else _table(text))
     if not rows:
         raise InputError("it holds no request.")
     names = _columns(list(rows[0][1]))
     for line, name in ((line, name) for line, row in rows for name in names.values() if name not in row):
         raise InputError(f"line {line} has no {name}.")
-    stated = re.fullmatch(f"(?:{_COLUMNS['time']}){_UNIT}", _plain(names["time"]))
+    stated = re.search(rf"(?:[\W_]|(?<=[a-z])(?=[A-Z]))(?i:{_UNIT})\W*$", names["time"])  # time_ms, Time (s), timeMs
     mooncake = (_plain(names["time"]), _plain(names["input"])) == ("timestamp", "inputlength")
-    unit = stated and stated.groups()[-1]
+    unit = stated and (stated[1] or "").lower()
     unit = ("ms" if unit.startswith("m") else unit if unit in times.UNITS else "s") if unit else None
     cells = [(line, str(row[names["time"]]).strip()) for line, row in rows]
     seconds = times.read(cells, entry.time_unit or unit, "ms" if mooncake else None, entry.day_first)

@@ -28,7 +28,7 @@ test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 rehearsal: $(READY)
-	$(BIN)/pytest -m rehearsal tests/rehearsal --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -m rehearsal tests --numprocesses 2 --dist loadfile
 
 # ONLY=sweep, report or commands runs one of them.
 bench: $(READY)

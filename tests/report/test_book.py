@@ -69,6 +69,7 @@ def test_without_a_cpu_engine_the_report_says_why_and_shows_the_shipped_run(node
     assert "concurrent-decode" in text
 
 
+@pytest.mark.rehearsal
 def test_faults_stop_the_sweep_across_notebooks_and_the_report_is_still_built(node):
     node.chapters("gemma", "nemotron")
     node.write("a", "b", file="experiments/gemma.yml")

@@ -51,7 +51,9 @@ def test_a_real_run_of_format_1_opens_whole():
     store = Store(ROOT / "tests/store/format-1")
     [run] = store.runs()
     assert run.identity.key == run.key
-    assert json.loads(files.encode(run)) == json.loads((store.run_folder(run) / "run.json").read_text())
+    assert run.model_dump(mode="json", exclude_unset=True) == json.loads(
+        (store.run_folder(run) / "run.json").read_text()
+    )
     assert (verdict.status(run), store.start(run.start).capacity.tokens) == ("ok", 5760)
     client = json.loads((store.run_folder(run) / "details.json").read_text())["client"]
     assert verdict.output_tok_s(run) == pytest.approx(client["output_throughput"])

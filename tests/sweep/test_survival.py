@@ -15,6 +15,9 @@ from support import ONE, page, wait_for
 FILE = "experiments/gemma.yml"
 RUN, BOOK = ("run", FILE, "--set-power-caps"), ("book", "--set-power-caps")
 WORKLOADS = {"first": ONE["concurrent-decode"] | {"concurrency": 1}} | ONE
+either_command = pytest.mark.parametrize(
+    "command", [pytest.param(RUN, id="run"), pytest.param(BOOK, id="book", marks=pytest.mark.rehearsal)]
+)
 
 
 def midway(node, *command, fault="hangs-midway", **options):
@@ -38,7 +41,7 @@ def named(processes, word):
 
 def goes_on(node, sweep, family, command=RUN):
     said = sweep.communicate(timeout=60)[1]
-    assert (sweep.returncode != 0, "Traceback" in said) == (True, False)
+    assert (sweep.returncode != 0, "Traceback" in said) == (True, False), said
     wait_for(lambda: not alive(family) and not node.survivors())
     assert node.caps_w() == [550, 600]
     assert [run["status"] for run in node.runs()] == ["ok"]
@@ -49,7 +52,7 @@ def goes_on(node, sweep, family, command=RUN):
     assert [*node.root.rglob(".draft*"), *node.root.parent.rglob(".inferbook-scratch*")] == []
 
 
-@pytest.mark.parametrize("command", [RUN, BOOK], ids=["run", "book"])
+@either_command
 @pytest.mark.parametrize("kill", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda kill: kill.name)
 def test_a_signal(node, command, kill):
     sweep, family = midway(node, *command, start_new_session=True)
@@ -58,6 +61,7 @@ def test_a_signal(node, command, kill):
     goes_on(node, sweep, family)
 
 
+@pytest.mark.rehearsal
 def test_a_dead_kernel(node):
     sweep, family = midway(node, *BOOK)
     [kernel] = named(family, "ipykernel")
@@ -78,6 +82,7 @@ def test_a_full_disk(node, tools):
     goes_on(node, sweep, family)
 
 
+@pytest.mark.rehearsal
 @pytest.mark.parametrize(("fault", "statuses"), [("silent-start", "ffoo"), ("hangs-midway", "ofoo")])
 def test_a_hung_server(node, fault, statuses):
     node.write("a", "b", workloads=WORKLOADS)
@@ -110,7 +115,7 @@ def test_a_crash_of_the_machine(node):
     assert "1 new runs" in node.cli(*RUN).stdout
 
 
-@pytest.mark.parametrize("command", [RUN, BOOK], ids=["run", "book"])
+@either_command
 def test_a_dropped_connection_does_not_end_it(node, command):
     ssh, terminal = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)

@@ -75,7 +75,7 @@ class Row:
     by_workload: Mapping[str, Sequence[Run]] = field(default_factory=dict)
     start: Start | None = None
     here: bool = False
-    stores: Mapping[str, Store] = field(default_factory=dict)  # by run id
+    stores: Mapping[str, Store] = field(default_factory=dict, compare=False)  # by run id
 
     @property
     def runs(self) -> list[Run]:

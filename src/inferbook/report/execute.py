@@ -47,6 +47,7 @@ def execute(notebook: Path, parameters: Mapping[str, object], root: Path) -> Not
     for name in parameters.keys() - known.keys():  # papermill would only warn
         raise InputError(f"{notebook} has no parameter '{name}'. {suggest(name, known)}")
     logging.getLogger("papermill").setLevel(logging.ERROR)
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # on Ctrl-C it may print the kernel's death as a traceback
     short = len(os.fsencode(tempfile.gettempdir())) < 60  # a socket's whole path has about a hundred bytes
     with processes.scratch(None if short else Path("/tmp")) as sockets:
 

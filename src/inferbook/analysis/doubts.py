@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from inferbook.spec.layout import Layout
 from inferbook.spec.workload import Workload
 from inferbook.store.causes import PREEMPTION
 from inferbook.store.records import Run
@@ -52,7 +53,7 @@ def _counters(run: Run) -> Iterator[Doubt]:
             text = f"The client counted {counted:,} {kind} tokens and the server {served:,}. Was it used by others?"
             yield Doubt("counts differ", text, "may inflate speed")
             break
-    if "d" in (run.identity.servers or "") and not theirs.transferred_tokens:
+    if Layout.parse(run.identity.servers or "1gpu").prefill and not theirs.transferred_tokens:
         text = "No KV cache reached a decode server, so they read the prompts again themselves. See the server's log."
         yield Doubt("nothing transferred", text, "lowers speed")
     if storm(run):

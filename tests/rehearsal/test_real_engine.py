@@ -135,7 +135,7 @@ def test_both_ranks_really_worked(runs):
 def test_the_capacity_model_agrees_with_every_start(runs):
     starts = [json.loads(path.read_text()) for path in SCRATCH.glob("results/local/starts/*/start.json")]
     served = [start for start in starts if not start["error"]]
-    assert len(served) == len({run["configuration"] for run in runs}) - 1
+    assert len(served) == len({(run["experiment"], run["configuration"]) for run in runs}) - 1
     for start in served:
         assert_capacity_agrees(start, SCRATCH)
 

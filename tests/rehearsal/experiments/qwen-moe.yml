@@ -10,4 +10,3 @@ cpu:
   env: {PYTHONPATH: experiments/no-vision}
 matrix:
   - speculation: mtp
-headline: mini-qwen-moe/bf16/1gpu/mtp

@@ -1,6 +1,7 @@
 """What the chapters on real traffic share."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from inferbook import project
@@ -22,6 +23,12 @@ class Line(NamedTuple):
     row: Row
     name: str
     runs: Sequence[Run]
+
+    @property
+    def verdict(self) -> str:
+        """Of this workload alone."""
+        failures = [failure for failure in self.row.failures if failure.workload == self.name]
+        return m.verdict(replace(self.row, tok_s={self.name: self.row.tok_s[self.name]}, failures=failures))
 
     def percentile(self, figure: str, rank: str = "p50") -> Value | None:
         """None if it falls on a lost request in any repeat."""

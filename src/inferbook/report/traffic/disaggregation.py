@@ -76,7 +76,7 @@ def takeaway(study: Study) -> Html:
     sentences = [
         m.paragraph(
             *(text, m.badge("measured"), line.name, common.title(line.row, study), gain.value, _span(gain)),
-            *(verdict(gain) if line.row.may_win else "", m.verdict(line.row)),
+            *(verdict(gain) if line.row.may_win else "", line.verdict),
         )
         for line in lines
         if (gain := _gain(line, lines))

@@ -68,7 +68,8 @@ def table(study: Study, prices: Prices) -> Html:
     head += [common.unit(x, "predicted") for x in ("People", "Cost at goodput", "Cost at peak")]
     legend = (
         "The limit lies between the goodput and the lowest rate that missed. The peak is a closed loop of the same "
-        "requests, without targets. Costs are for a million output tokens, at that load around the clock."
+        "requests without targets; it includes its start and its drain, so goodput can exceed it. Costs are for a "
+        "million output tokens, at that load around the clock."
     )
     return common.table(study, head, ((line, cells(line)) for line in common.lines(study, "goodput")), legend)
 
@@ -80,7 +81,7 @@ def chart(study: Study) -> Chart | Html:
     axes = figure.subplots()
     for i, line in enumerate(lines):
         probes = [probe for run in line.runs if run.offered for probe in run.offered.probes]
-        label = fill(f"{common.title(line.row, study)}: {line.name} {m.verdict(line.row)}", 85)
+        label = fill(f"{common.title(line.row, study)}: {line.name} {line.verdict}", 85)
         points = [probe.rate for probe in probes], [probe.met / probe.requests for probe in probes]
         axes.plot(*points, "os^Dv"[i % 5], color=common.COLOURS[i % 6], ms=4.5, label=label)
     for n, share in enumerate({_workload(line).attainment for line in lines}):
@@ -97,7 +98,7 @@ def takeaway(study: Study, prices: Prices) -> Html:
     sentences = [
         m.paragraph(
             *(text, m.badge("measured"), common.title(line.row, study), m.figure(good, _rate_text(good)), line.name),
-            *(f"{good.value / peak.value:.0%}", _people(good, prices), m.badge("predicted"), m.verdict(line.row)),
+            *(f"{good.value / peak.value:.0%}", _people(good, prices), m.badge("predicted"), line.verdict),
         )
         for line in common.lines(study, "goodput")
         if (good := rate(line)) and (peak := _over(line, lambda x: x.peak_rate))

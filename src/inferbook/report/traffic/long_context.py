@@ -72,7 +72,7 @@ def chart(study: Study) -> Chart | Html:
         Line2D([], [], color=GREY, marker=x, ls=ls, label=text)
         for x, ls, text in (("o", "-", "cold"), ("s", "--", "warm"))
     ]
-    figure.legend(handles=[*axes.get_legend_handles_labels()[0], *keys], loc="outside lower left")
+    figure.legend(handles=[*axes.get_legend_handles_labels()[0], *keys], loc="outside lower left", handlelength=4)
     return Chart(figure, "Time to the first token against the prompt's length, cold and with the prefix cache warm")
 
 

@@ -80,7 +80,7 @@ def timelines(study: Study) -> Chart | Html:
         return Html()
     figure = new_figure(0.3 + 3 * len(found))
     for part, (line, moments) in zip(figure.subfigures(len(found), squeeze=False).flat, found, strict=True):
-        heading = f"{line.name}: {common.title(line.row, study)} (measured) {m.verdict(line.row)}"
+        heading = f"{line.name}: {common.title(line.row, study)} (measured) {line.verdict}"
         part.suptitle(fill(heading, 75), x=0.01, ha="left", fontsize=9, fontweight="bold")
         _draw(panels := list(part.subplots(2, 2, sharex=True).flat), moments)
     figure.legend(*panels[2].get_legend_handles_labels(), loc="outside lower left", ncols=2)
@@ -97,7 +97,7 @@ def takeaway(study: Study) -> Html:
         speed, peak = line.row.tok_s[line.name], _synthetic(line)
         share = f", {m.percent(speed.value / peak.value)} of its synthetic speed" if peak else ""
         text = "{} Under “{}”, {} wrote {} tok/s{}. Its cache held {} of the prompts. {}"
-        parts = line.name, common.title(line.row, study), m.figure(speed), share, _cached(line), m.verdict(line.row)
+        parts = line.name, common.title(line.row, study), m.figure(speed), share, _cached(line), line.verdict
         return m.paragraph(text, m.badge("measured"), *parts)
 
     note = m.paragraph(

@@ -1,5 +1,7 @@
 """Arguments in, text or JSON out. Only the command that is called gets imported, so that start-up stays quick."""
 
+import atexit
+import gc
 import signal
 import sys
 from importlib import import_module
@@ -43,6 +45,9 @@ def application(called: str = "") -> typer.Typer:
 
 
 def main() -> None:
+    # Imports make many lasting objects. Searching them for cycles, then and at the exit, slows a quick command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         application(*sys.argv[1:2])()

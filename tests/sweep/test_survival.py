@@ -12,12 +12,11 @@ import psutil
 import pytest
 from support import ONE, page, wait_for
 
+pytestmark = pytest.mark.rehearsal
 FILE = "experiments/gemma.yml"
 RUN, BOOK = ("run", FILE, "--set-power-caps"), ("book", "--set-power-caps")
 WORKLOADS = {"first": ONE["concurrent-decode"] | {"concurrency": 1}} | ONE
-either_command = pytest.mark.parametrize(
-    "command", [pytest.param(RUN, id="run"), pytest.param(BOOK, id="book", marks=pytest.mark.rehearsal)]
-)
+either_command = pytest.mark.parametrize("command", [RUN, BOOK], ids=["run", "book"])
 
 
 def midway(node, *command, fault="hangs-midway", **options):
@@ -61,7 +60,6 @@ def test_a_signal(node, command, kill):
     goes_on(node, sweep, family)
 
 
-@pytest.mark.rehearsal
 def test_a_dead_kernel(node):
     sweep, family = midway(node, *BOOK)
     [kernel] = named(family, "ipykernel")
@@ -82,7 +80,6 @@ def test_a_full_disk(node, tools):
     goes_on(node, sweep, family)
 
 
-@pytest.mark.rehearsal
 @pytest.mark.parametrize(("fault", "statuses"), [("silent-start", "ffoo"), ("hangs-midway", "ofoo")])
 def test_a_hung_server(node, fault, statuses):
     node.write("a", "b", workloads=WORKLOADS)

@@ -21,10 +21,14 @@ LINKS = (
 )
 
 
+def ring_bytes(model: Architecture, cards: int, tokens: float) -> float:
+    """What each card sends in one all-reduce. Activations have 16 bits."""
+    return 2 * (cards - 1) / cards * tokens * model.hidden_size * 2
+
+
 def exchange_ms(model: Architecture, link: Link, tp: int, tokens: int) -> float:
     """One step over `tokens` tokens: ring all-reduces at the link's rated speed, with no overlap."""
     checks.positive(tp=tp, tokens=tokens)
     if tp == 1:
         return 0.0
-    sent_bytes = 2 * (tp - 1) / tp * tokens * model.hidden_size * 2  # activations have 16 bits
-    return model.all_reduces * (link.latency_us / 1e3 + sent_bytes / (link.gb_s * 1e6))
+    return model.all_reduces * (link.latency_us / 1e3 + ring_bytes(model, tp, tokens) / (link.gb_s * 1e6))

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from inferbook.sizing.links import ring_bytes
 from inferbook.sizing.speed.case import Case
 from inferbook.sizing.speed.constants import KNEE_GB_S, KNEE_TFLOPS, Constants
 
@@ -36,8 +37,7 @@ def _all_reduce(case: Case, k: Constants, cards: int, tokens: float) -> float:
         hop_us, gb_s = NVLINK_HOP_US, card.nvlink_gb_s * NVLINK_SHARE
     else:  # a lane of PCIe 3 carries 1 GB/s, and each generation doubles it
         hop_us, gb_s = k.pcie_hop_us, 2 ** ((card.pcie_generation or 0) - 3) * (card.pcie_width or 16) * k.pcie_share
-    sent_bytes = 2 * (cards - 1) / cards * tokens * case.model.architecture.hidden_size * 2
-    return (cards - 1) * hop_us / 1e6 + sent_bytes / (gb_s * 1e9)
+    return (cards - 1) * hop_us / 1e6 + ring_bytes(case.model.architecture, cards, tokens) / (gb_s * 1e9)
 
 
 def _pass(case: Case, k: Constants, answers: float, width: int, prompt_tokens: float, depth: float) -> Step:

@@ -14,9 +14,10 @@ endif
 
 on = $(if $(filter-out 0,$(1)),$(2))
 BOOK_FLAGS = $(call on,$(FRESH),--fresh) $(call on,$(RETRY),--retry-failed) $(call on,$(EVICT),--evict) \
-	$(call on,$(CAPS),--set-power-caps) $(call on,$(YES),--yes) $(foreach pattern,$(ONLY),--only '$(pattern)')
+	$(call on,$(CAPS),--set-power-caps) $(call on,$(YES),--yes) $(foreach pattern,$(ONLY),--only '$(pattern)') \
+	$(call on,$(SLURM),--slurm) $(call on,$(SBATCH),--sbatch='$(SBATCH)')
 
-.PHONY: book html test rehearsal bench lint notebooks pins fit
+.PHONY: book html test rehearsal test-cluster bench lint notebooks pins fit
 
 book: $(READY)
 	$(BIN)/inferbook book $(strip $(BOOK_FLAGS))
@@ -29,6 +30,9 @@ test: $(READY)
 
 rehearsal: $(READY)
 	$(BIN)/pytest -m rehearsal tests --numprocesses 2 --dist loadfile
+
+test-cluster: $(READY)
+	$(BIN)/pytest -m cluster tests/cluster
 
 # ONLY=sweep, report or commands runs one of them.
 bench: $(READY)

@@ -77,8 +77,8 @@ def page(root, name):
     return text_of(source[source.index("<article") : source.index("</article>")])
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 90
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import ROOT, text_of
+from support import ONE, ROOT, text_of
 
 from inferbook import sweep
 from inferbook.errors import InputError
@@ -119,3 +119,14 @@ def test_bad_tex_is_an_error():
     assert "<mfrac>" in render(r"\frac{a}{b}", block=False)
     with pytest.raises(Exception, match="cannot be rendered"):
         render(r"\frak_{a}\nosuch{b}", block=False)
+
+
+def test_like_cards_in_unlike_hosts_are_not_pooled(node, study):
+    node.write(workloads=ONE, repeats=2, restart=True)
+    node.run()
+    start = max(node.root.glob("results/local/starts/*/start.json"))
+    start.write_text(re.sub(r'"cpu": ".*"', '"cpu": "Another"', start.read_text()))
+    assert sorted((row.origin.endswith("with Another"), len(row.runs)) for row in study().rows) == [
+        (False, 1),
+        (True, 1),
+    ]

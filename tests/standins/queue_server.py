@@ -28,7 +28,11 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.end_headers()
         usage = {"usage": {"completion_tokens": request["max_tokens"]}}
-        chunks = [*[{"choices": [{"text": "x"}]}] * request["max_tokens"], usage]
+        token = {"choices": [{"text": "x"}]}
+        chunks = [
+            *[token] * (request["max_tokens"] - 1),
+            token | usage,
+        ]  # as llama.cpp does: usage has no chunk of its own
         stream = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
         return self.wfile.write((stream if request.get("stream") else json.dumps(usage)).encode())
 

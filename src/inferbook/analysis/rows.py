@@ -115,6 +115,9 @@ def speculation_name(method: str | None) -> str | None:
 
 def origin(identity: Identity, here: bool) -> str:
     hardware, engine = identity.hardware, identity.engine
+    if server := identity.running:
+        version = "of unknown version" if engine.version == "unknown" else engine.version
+        return f"running server {server.name}: unknown hardware, {server.engine or 'an engine'} {version}"
     cap = f" at {hardware.power_cap_w} W" if hardware.power_cap_w else ""
     machine = hardware.name + (cap if hardware.kind == "gpu" else f", {hardware.count} cores")
     return f"{'this machine' if here else 'shipped run'}: {machine}, vLLM {engine.version}{_BUILDS[engine.build]}"
@@ -125,8 +128,7 @@ def measured(
 ) -> Row:
     """The row of a configuration's current runs, given by workload, and the latest start that served them."""
     identity = next(iter(runs.values()))[0].identity
-    failures = [failure for name, some in runs.items() if (failure := _failure(name, some))]
-    s, tokens = c.settings, start.capacity.tokens
+    s, tokens, failures = c.settings, start.capacity.tokens, _failures(runs)
     return Row(
         evidence="measured",
         origin=origin(identity, here),
@@ -138,7 +140,7 @@ def measured(
         speculation=s.speculation,
         detail=", ".join(c.changes) or None,
         gpus=identity.hardware.count if identity.hardware.kind == "gpu" else 0,
-        tok_s={name: value for name, some in runs.items() if (value := mean(some, verdict.tok_s))},
+        tok_s=_speeds(runs),
         kv_tokens=Value(tokens * c.layout.dp * (c.layout.decode or c.layout.copies)) if tokens else None,
         failures=[replace(failures[-1], workload=None)] if start.error else failures,
         configuration=c,
@@ -147,6 +149,46 @@ def measured(
         here=here,
         stores=stores,
     )
+
+
+def running(
+    stated: Configuration | None,
+    runs: Mapping[str, Sequence[Run]],
+    start: Start,
+    here: bool,
+    stores: Mapping[str, Store],
+) -> Row:
+    """The row of a server that inferbook did not start. Its weights, layout and speculation are the user's word."""
+    identity = next(iter(runs.values()))[0].identity
+    assert identity.running
+    s, served = stated.settings if stated else None, identity.checkpoints["model"].name
+    return Row(
+        evidence="measured",
+        origin=origin(identity, here),
+        model=s.model if s else f"served:{served}",
+        title=stated.title if stated else served,
+        architecture=stated.model.architecture if stated else "unknown",
+        weights=s.weights if s else None,
+        layout=s.layout if s else None,
+        speculation=s.speculation if s else None,
+        detail=", ".join([*stated.changes, "as stated"]) if stated else identity.running.name,
+        gpus=stated.layout.gpus if stated else None,
+        tok_s=_speeds(runs),
+        kv_tokens=None,  # its metrics tell of one engine, and not how many there are
+        failures=_failures(runs),
+        by_workload=runs,
+        start=start,
+        here=here,
+        stores=stores,
+    )
+
+
+def _speeds(runs: Mapping[str, Sequence[Run]]) -> dict[str, Value]:
+    return {name: value for name, some in runs.items() if (value := mean(some, verdict.tok_s))}
+
+
+def _failures(runs: Mapping[str, Sequence[Run]]) -> list[Failure]:
+    return [failure for name, some in runs.items() if (failure := _failure(name, some))]
 
 
 def _failure(workload: str, runs: Sequence[Run]) -> Failure | None:

@@ -27,14 +27,15 @@ def settings(run: Run, start: Start) -> dict[str, str]:
     identity, machine = run.identity, start.machine
     hardware = identity.hardware
     facts = {
-        **{role: f"{c.name}@{c.revision:.12}" for role, c in identity.checkpoints.items()},
+        **{role: f"{c.name}@{c.revision or 'unknown':.12}" for role, c in identity.checkpoints.items()},
         "engine": identity.engine.version,
         "engine_build": identity.engine.build,
         "client": identity.client.version,
         "gpu": hardware.name if hardware.kind == "gpu" else None,
         "gpus": hardware.count if hardware.kind == "gpu" else None,
         "power_cap_w": hardware.power_cap_w,
-        **machine.model_dump(exclude={"gpus"}),
+        **(machine.model_dump(exclude={"gpus"}) if machine else {}),
+        "running": identity.running and identity.running.engine,
         "compile_cache": start.compile_cache,
         "kv_tokens": start.capacity.tokens,
         **identity.workload.model_dump(),
@@ -83,7 +84,10 @@ def choose(side: str, default: Sequence[Path], only: Sequence[str]) -> dict[Plac
     series = defaultdict[Place, dict[str, dict[int, tuple[Run, dict[str, str]]]]](lambda: defaultdict(dict))
     for run, facts, words in sorted(found, key=lambda one: one[0].stored_at):
         if all(words & some for some in required) and (not only or any(all(words & s for s in p) for p in either)):
-            series[_rest(run.configuration, required), run.workload][run.key][run.repeat] = run, facts
+            series[_rest(run.configuration, required), run.workload][f"{run.key} {facts.get('cpu')}"][run.repeat] = (
+                run,
+                facts,
+            )
     if not series:
         raise InputError(f"No stored run is '{side}'{' and fits --only' * bool(only)}. `inferbook runs` lists them.")
     return {place: _one(side, [list(runs.values()) for runs in keys.values()]) for place, keys in series.items()}

@@ -1,9 +1,9 @@
 """Experiments with all the evidence on them: what a notebook draws from."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from inferbook.spec.settings import ENGINE_VERSION
 from inferbook.store import published
 from inferbook.store.folder import Store, own_runs
 from inferbook.store.imported import Imported
-from inferbook.store.records import Identity, Revision, Run
+from inferbook.store.records import Identity, Production, Revision, Run, Start
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Study:
     skipped: Mapping[str, str]  # experiment/configuration: why this machine did not measure it
     outdated: int  # runs of these experiments whose settings are no longer in their files
     imported: Sequence[Imported] = ()
+    production: Sequence[Production] = ()  # the newest period of each name
 
     @cached_property
     def family_rows(self) -> list[Row]:
@@ -44,7 +45,7 @@ class Study:
 
     @cached_property
     def machines(self) -> set[str]:
-        return {row.origin for row in self.family_rows if row.evidence == "measured"}
+        return {row.origin for row in self.family_rows if row.configuration}
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,12 @@ def load(experiments: Sequence[Experiment], root: Path, local: Store | None) -> 
     shipped = Store(root / project.SHIPPED)
     found = {run.id: _Found(shipped, run, False) for run in shipped.runs()}
     found |= {run.id: _Found(store, run, True) for store, run in (own_runs(local, shipped) if local else ())}
-    by_checkpoint = defaultdict(list)
+    by_checkpoint, by_server = defaultdict(list), defaultdict(list)
     for one in sorted(found.values(), key=lambda one: one.run.stored_at):
-        by_checkpoint[one.run.identity.checkpoints["model"].name].append(one)
+        if server := one.run.identity.running:
+            by_server[server].append(one)
+        else:
+            by_checkpoint[one.run.identity.checkpoints["model"].name].append(one)
     measured, matched = list[Row](), set[str]()
     for e in experiments:
         for c in e.configurations:
@@ -69,14 +73,23 @@ def load(experiments: Sequence[Experiment], root: Path, local: Store | None) -> 
             keys = {key for key, identity in identities.items() if _belongs(identity, e, c)}
             mine = [one for one in candidates if one.run.key in keys]
             matched |= {one.run.id for one in mine}
-            measured += _rows(e, c, mine)
+            measured += [rows.measured(c, *group) for group in _current(e, mine)]
+        for server in (server for server in by_server if server.experiment == e.name):
+            mine = [one for one in by_server[server] if one.run.identity.workload in e.workloads.values()]
+            matched |= {one.run.id for one in mine}
+            stated = next((c for c in e.configurations if c.name == server.configuration), None)
+            measured += [rows.running(stated, *group) for group in _current(e, mine)]
     names = {e.name for e in experiments}
     outdated = sum(one.run.experiment in names and one.run.id not in matched for one in found.values())
     sources, figures = published.load(root / project.PUBLISHED)
     models = {c.settings.model: c.model for e in experiments if e.family for c in e.configurations}
-    ordered = _in_order([*measured, *rows.published(figures, sources, models)], experiments)
+    ordered = _in_order([*_told_apart(measured), *rows.published(figures, sources, models)], experiments)
     imported = list({run.id: run for store in (shipped, local) if store for run in store.imports()}.values())
-    return Study(experiments, ordered, sources, figures, local.ledger().skipped if local else {}, outdated, imported)
+    periods = sorted(
+        (one for store in (shipped, local) if store for one in store.production()), key=lambda x: x.stored_at
+    )
+    skipped, newest = local.ledger().skipped if local else {}, list({one.name: one for one in periods}.values())
+    return Study(experiments, ordered, sources, figures, skipped, outdated, imported, newest)
 
 
 def _belongs(identity: Identity, e: Experiment, c: Configuration) -> bool:
@@ -110,10 +123,13 @@ def _same_engine(identity: Identity, e: Experiment, c: Configuration) -> bool:
     return not any(fits(twin.settings.engine) for twin in twins)
 
 
-def _rows(e: Experiment, c: Configuration, found: Iterable[_Found]) -> Iterable[Row]:
+def _current(
+    e: Experiment, found: Iterable[_Found]
+) -> Iterable[tuple[dict[str, list[Run]], Start, bool, dict[str, Store]]]:
+    """For each machine, what a row is made of."""
     by_origin = defaultdict(list)
     for one in found:
-        by_origin[rows.origin(one.run.identity, one.here)].append(one)
+        by_origin[rows.origin(one.run.identity, one.here), one.store.processor(one.run.start)].append(one)
     for group in by_origin.values():
         # Measuring again supersedes: the newest checkpoint commit counts, and the newest run of each repeat.
         newest = group[-1].run.identity
@@ -123,7 +139,17 @@ def _rows(e: Experiment, c: Configuration, found: Iterable[_Found]) -> Iterable[
         runs = {name: [o.run for o in current if o.run.identity.workload == w] for name, w in e.workloads.items()}
         served = max(current, key=lambda one: (one.run.summary is not None, one.run.stored_at))
         start, stores = served.store.start(served.run.start), {one.run.id: one.store for one in current}
-        yield rows.measured(c, {name: some for name, some in runs.items() if some}, start, served.here, stores)
+        yield {name: some for name, some in runs.items() if some}, start, served.here, stores
+
+
+def _told_apart(measured: Sequence[Row]) -> list[Row]:
+    """Where like cards sat in unlike hosts, the origin also names the processor."""
+    cpus = [row.start.machine.cpu if row.start and row.start.machine else None for row in measured]
+    hosts = Counter(origin for origin, _ in {(row.origin, cpu) for row, cpu in zip(measured, cpus, strict=True)})
+    return [
+        replace(row, origin=f"{row.origin}, with {cpu}") if hosts[row.origin] > 1 else row
+        for row, cpu in zip(measured, cpus, strict=True)
+    ]
 
 
 def _in_order(unordered: Iterable[Row], experiments: Sequence[Experiment]) -> list[Row]:

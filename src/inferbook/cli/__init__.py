@@ -18,6 +18,8 @@ _MODULES = {
     "results": ("runs", "publish"),
     "compare": ("compare",),
     "imports": ("import_",),
+    "export": ("export",),
+    "production": ("production",),
     "capacity": ("capacity",),
     "predict": ("predict", "refit"),
     "plan": ("plan",),

@@ -26,6 +26,8 @@ def book(
     engine: options.Engine = None,
     evict: options.Evict = False,
     set_power_caps: options.SetPowerCaps = False,
+    slurm: options.Slurm = False,
+    sbatch: options.Sbatch = None,
     yes: options.Yes = False,
 ) -> None:
     """Execute the notebooks, which measure what this machine lacks, and build the report in _build/html."""
@@ -35,9 +37,11 @@ def book(
     report = Book(project.root(), options.results_folder(results), prices.resolve() if prices else None)
     trouble = None
     if measure:
+        from inferbook.cli.launch import choose
         from inferbook.cli.night import measure_book
 
-        trouble = measure_book(report, only or [], options.mode(fresh, retry_failed), yes)
+        with choose(report.results, report.root, slurm, sbatch) as sweep:
+            trouble = measure_book(report, sweep, only or [], options.mode(fresh, retry_failed), yes)
     try:
         print(f"The report is {report.build()}")
     except (InferbookError, OSError) as error:

@@ -21,6 +21,8 @@ RetryFailed = Annotated[bool, Option("--retry-failed", help="Also measure again 
 Engine = Annotated[str | None, Option(metavar="VERSION|PATH", help="The vLLM for configurations that name none.")]
 Evict = Annotated[bool, Option("--evict", help="When disk is short, delete checkpoints that inferbook downloaded.")]
 SetPowerCaps = Annotated[bool, Option("--set-power-caps", help="Let experiments change the cards' caps. Needs root.")]
+Slurm = Annotated[bool, Option("--slurm", help="Measure in Slurm jobs, one for each configuration.")]
+Sbatch = Annotated[list[str] | None, Option(metavar="OPTIONS", help="For sbatch, as in --sbatch='-p gpu -t 4:00:00'.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask before measuring.")]
 
 

@@ -49,7 +49,7 @@ def publish(
     if local.path == shipped.path.resolve():
         raise InputError("--results: these runs are already published. Give the folder of the local ones.")
     chosen = [c for _, c in select(experiments, only or [])]
-    rows = [row for row in study.load(experiments, root, local).rows if row.configuration in chosen]
+    rows = [row for row in study.load(experiments, root, local).rows if row.configuration in chosen or not only]
     moving = list({run.id: run for row in rows for run in row.runs if local.run_folder(run).exists()}.values())
     if not moving:
         raise InputError(f"{local.path} holds no run of these configurations. `inferbook runs` lists what is stored.")

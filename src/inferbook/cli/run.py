@@ -8,6 +8,7 @@ import typer
 
 from inferbook import project
 from inferbook.cli import options
+from inferbook.errors import InputError
 
 
 def run(
@@ -20,24 +21,39 @@ def run(
     engine: options.Engine = None,
     evict: options.Evict = False,
     set_power_caps: options.SetPowerCaps = False,
+    slurm: options.Slurm = False,
+    sbatch: options.Sbatch = None,
+    url: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Load this running server instead.")] = None,
+    name: Annotated[str | None, typer.Option(help="With --url: the server's name in the results.")] = None,
+    served_model: Annotated[str | None, typer.Option(metavar="ID", help="With --url: which of its models.")] = None,
+    tokenizer: Annotated[str | None, typer.Option(metavar="ID|DIR", help="With --url: the model's.")] = None,
     yes: options.Yes = False,
     json: options.Json = False,
 ) -> None:
     """Measure what an experiment still lacks on this machine. Exits 1 if a run failed or a fault prevented one."""
     from inferbook.analysis import verdict
-    from inferbook.cli.launch import prepare
+    from inferbook.cli.launch import choose, prepare, visit
     from inferbook.spec.experiment import load_all, select
-    from inferbook.store.folder import Store
-    from inferbook.sweep.runner import Sweep
+    from inferbook.sweep.remote import Target
 
+    if url is not None and (slurm or dry_run or evict or set_power_caps):
+        raise InputError("--url starts no server, so --slurm, --dry-run, --evict and --set-power-caps do not apply.")
+    if url is None and (name or served_model or tokenizer):
+        raise InputError("--name, --served-model and --tokenizer describe a running server. Give its --url.")
     options.export(engine, evict, set_power_caps)
     cells = select(load_all(file), only or [])
-    sweep = Sweep(Store(options.results_folder(results)), project.find())
+    sweep, mode = (
+        choose(options.results_folder(results), project.find(), slurm, sbatch),
+        options.mode(fresh, retry_failed),
+    )
     if dry_run:
         _show([step.describe() for step in sweep.preview(cells)], json)
         return
     with sweep:
-        runs = sweep.run(prepare(sweep, cells, options.mode(fresh, retry_failed), yes))
+        if url is None:
+            runs = sweep.run(prepare(sweep, cells, mode, yes))
+        else:
+            runs = visit(sweep, cells, Target(url, name, served_model, tokenizer), bool(only), mode)
     bad = sum(verdict.status(run) != "ok" for run in runs)
     if json:
         options.print_json([verdict.describe(run) for run in runs])

@@ -20,6 +20,7 @@ from inferbook.spec.workload import PROMPTS, Workload
 
 Wait = Callable[[Callable[[], bool]], None]
 _PROMPTS = "prompts.jsonl"
+_KEY = "OPENAI_API_KEY"
 _SPARE_FILES = 200  # for libraries, logs and the engine's own sockets
 
 
@@ -97,12 +98,22 @@ class Outcome:
 class Client:
     """Keeps the client's imports warm, as they take longer than many runs. Falls back to the plain command."""
 
-    def __init__(self, engine: Engine, folder: Path, tokenizer: Path, model: str, url: str, trusting: bool) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        folder: Path,
+        tokenizer: Path,
+        model: str,
+        url: str,
+        trusting: bool,
+        key: str | None = None,
+    ) -> None:
         self._engine, self.folder, self._target, self._trusting = engine, folder, (model, tokenizer, url), trusting
         self._sender: Callable[[], psutil.Process | None] = lambda: None
         prompts = PROMPTS.read_text(encoding="utf-8").splitlines()
         (folder / _PROMPTS).write_text("".join(json.dumps({"prompt": prompt}) + "\n" for prompt in prompts))
         self._env = engine.environ() | {"TOKENIZERS_PARALLELISM": "false", "PYTHONHASHSEED": "0"}  # it seeds by hash()
+        self._env[_KEY] = key or ""  # the user's own would be sent to whichever server this is
         script = [SCRIPTS / "warm_client.py", folder, tokenizer]
         self._warm = engine.python and Process([engine.python, *script], self._env, folder / "warm.log")
 
@@ -139,7 +150,8 @@ class Client:
         file, log = self.folder / "result.json", self.folder / "client.log"
         file.unlink(missing_ok=True)
         if job.command[0] == "aiperf":
-            code = self._run_plain([tools.AIPERF.program, *job.command[1:]], log, wait)
+            keyed = [tools.AIPERF.program.with_name("python"), SCRIPTS / "with_key.py"] if self._env[_KEY] else []
+            code = self._run_plain([*keyed, tools.AIPERF.program, *job.command[1:]], log, wait)
             result = aiperf.result(self.folder)
         else:
             words = [

@@ -2,7 +2,7 @@
 
 import json
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -45,8 +45,10 @@ def ports_needed(layout: Layout) -> int:
     return 2 * len(layout.roles) + 2
 
 
-def members(launch: Launch, layout: Layout, engine: Engine, cards: Sequence[int], ports: Sequence[int]) -> list[Member]:
-    """The last one takes the requests."""
+def members(
+    launch: Launch, layout: Layout, engine: Engine, cards: Sequence[int], ports: Sequence[int], front: int | None = None
+) -> list[Member]:
+    """The last one takes the requests. `front` is a router's port, if it matters."""
     spare, servers = iter(ports), []
     for i, role in enumerate(layout.roles):
         own_cards = cards[i * layout.server_gpus :][: layout.server_gpus]
@@ -59,13 +61,13 @@ def members(launch: Launch, layout: Layout, engine: Engine, cards: Sequence[int]
             env |= {"UCX_NET_DEVICES": "lo", "UCX_TLS": "tcp,self,sm" + ",cuda_copy,cuda_ipc" * (not on_cpu)}
             env |= {"VLLM_NIXL_SIDE_CHANNEL_HOST": "127.0.0.1", "VLLM_NIXL_SIDE_CHANNEL_PORT": str(next(spare))}
         servers.append(Member(f"{role}-{i}", role, port, mine.command(port=port), env | dict(launch.env)))
-    return [*servers, _router(servers, spare)] if layout.routed else servers
+    return [*servers, _router(servers, front or next(spare), next(spare))] if layout.routed else servers
 
 
-def _router(servers: Sequence[Member], spare: Iterator[int]) -> Member:
-    port, command = next(spare), ["vllm-router", "--policy", "round_robin", *_ROUTER_FLAGS]
+def _router(servers: Sequence[Member], port: int, metrics_port: int) -> Member:
+    command = ["vllm-router", "--policy", "round_robin", *_ROUTER_FLAGS]
     command += ["--host", "127.0.0.1", "--port", str(port)]
-    command += ["--prometheus-host", "127.0.0.1", "--prometheus-port", str(next(spare))]
+    command += ["--prometheus-host", "127.0.0.1", "--prometheus-port", str(metrics_port)]
     if servers[0].role == "whole":
         command += ["--worker-urls", *(server.url for server in servers)]
     else:

@@ -20,11 +20,12 @@ class _Lost(Exception):
 @dataclass
 class Loader:
     rig: Rig
+    salt: str = ""  # for a server that may still hold the prompts of an earlier visit
     _warm: set[AnyWorkload] = field(default_factory=set)
 
     def run(self, identity: Identity, repeat: int, trace: Sequence[Arrival] = ()) -> Trial:
         w, rig, cap_w = identity.workload, self.rig, identity.hardware.power_cap_w
-        seed = client.seed(w, repeat)
+        seed = client.seed(w, f"{self.salt} {repeat}" if self.salt else repeat)
         if w not in self._warm:
             if not (trial := rig.warm_up(rig.sender.fixed(w.warm_up(), client.seed(w, "warm-up")))).survived:
                 return trial
@@ -37,17 +38,17 @@ class Loader:
             case Resent() | Intruder():
                 return rig.measure(rig.sender.timed(w.arrivals(), seed, w.at_once), cap_w)
             case Trace():
-                return self._replay(trace, int(str(identity.flags["max-model-len"])), seed, cap_w)
+                return self._replay(trace, float(str(identity.flags.get("max-model-len", "inf"))), seed, cap_w)
             case Goodput():
                 try:
                     return self._search(w, seed, cap_w)
                 except _Lost as lost:
                     return lost.trial
 
-    def _replay(self, trace: Sequence[Arrival], context: int, seed: int, cap_w: int | None) -> Trial:
+    def _replay(self, trace: Sequence[Arrival], context: float, seed: int, cap_w: int | None) -> Trial:
         fitting = [one for one in trace if one.input_len + one.output_len <= context]
         if not fitting:
-            return Trial(error=f"Every request of the trace is longer than the context of {context:,} tokens.")
+            return Trial(error=f"Every request of the trace is longer than the context of {context:,.0f} tokens.")
         fitting = [one._replace(time_s=one.time_s - fitting[0].time_s) for one in fitting]
         trial = self.rig.measure(self.rig.sender.timed(fitting, seed), cap_w, over_time=True)
         late_s = max((r.start_s - due.time_s for r, due in zip(trial.requests, fitting, strict=False)), default=0)

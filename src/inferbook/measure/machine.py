@@ -19,6 +19,7 @@ from inferbook.store.records import Hardware, Machine
 class Host:
     machine: Machine
     indices: tuple[int, ...] = ()  # NVML's number for each of machine.gpus
+    title: str = "this machine"
 
     @contextmanager
     def cards(self, gpus: int) -> Iterator[list[nvml.Card]]:

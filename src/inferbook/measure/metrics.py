@@ -57,7 +57,7 @@ def work_done(samples: list[Sample]) -> list[float]:
 
 
 def growth(before: list[Sample], after: list[Sample]) -> Counters | None:
-    """The counters' growth, summed over engines. None if the server did not answer both times."""
+    """The counters' growth, summed over engines. None if the server did not answer both times, or began anew."""
 
     def total(samples: list[Sample], name: str) -> float:
         counted = (s for s in samples if not s["labels"].get("server", "").startswith(_NOT_ON.get(name, "-")))
@@ -65,7 +65,7 @@ def growth(before: list[Sample], after: list[Sample]) -> Counters | None:
 
     present = {sample["name"] for sample in after}
     grown = {field: round(total(after, n) - total(before, n)) for field, n in _COUNTERS.items() if n in present}
-    return Counters(**grown) if before and grown else None
+    return Counters(**grown) if before and grown and min(grown.values()) >= 0 else None
 
 
 def compile_cache(log: str) -> Literal["warm", "cold"] | None:

@@ -2,38 +2,26 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
 
 import httpx
 
-from inferbook.measure import faults, metrics, tools
+from inferbook.measure import faults, tools
+from inferbook.measure.endpoint import Endpoint, ServerFailed
 from inferbook.measure.engine import Engine
 from inferbook.measure.fleet import Member
-from inferbook.measure.stall import Stall, stall_limit_s
+from inferbook.measure.stall import Stall
 from inferbook.processes import Command, Process
 
 
-class ServerFailed(Exception):
-    """The server died or hung, through the fault of its configuration."""
-
-
-class Server:
+class Server(Endpoint):
     def __init__(self, engine: Engine, model: str, members: Sequence[Member], folder: Path) -> None:
-        self.model, self.members, self.url, self._engine = model, members, members[-1].url, engine
+        engines = {member.name: member.url for member in members if member.role}
+        super().__init__(model, members[-1].url, engines, httpx.Client(trust_env=False, timeout=10))
+        self.members, self._engine = members, engine
         self.logs = [folder / f"{m.name if len(members) > 1 else 'server'}.log" for m in members]
-        self.last_metrics: list[metrics.Sample] = []
         self._running: list[Process] = []
         self._survived: list[int] = []  # each log up to here cannot hold the cause of a failure
-        self._stack = ExitStack()
-        self._http = self._stack.enter_context(httpx.Client(trust_env=False, timeout=10))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
 
     @property
     def exit_code(self) -> int | None:
@@ -64,46 +52,9 @@ class Server:
         command: Command = [self._engine.vllm if member.role else tools.ROUTER.program, *member.command[1:]]
         self._running.append(self._stack.enter_context(Process(command, env, self.logs[len(self._running)])))
 
-    def require_completion(self) -> None:
-        """From every server: the router sends requests to each in turn."""
-        for _ in (member for member in self.members if member.role):
-            if cause := self._complete():
-                if cause == "ReadTimeout":
-                    raise self._failure(f"hung: no answer for {stall_limit_s():g} s")
-                time.sleep(1)  # for the engine's last words
-                raise self._failure("died" if self.exit_code is not None else f"could not complete a request ({cause})")
-
-    def _complete(self) -> str | None:
-        request = {"model": self.model, "prompt": "Hello", "max_tokens": 2, "ignore_eos": True}
-        try:
-            reply = self._http.post(f"{self.url}/v1/completions", json=request, timeout=stall_limit_s())
-            return None if reply.raise_for_status().json()["usage"]["completion_tokens"] else "no token came back"
-        except (httpx.HTTPError, ValueError, KeyError, TypeError) as error:
-            return type(error).__name__
-
-    def watch(self, done: Callable[[], bool], tick: Callable[[], None], quiet_s: float = 0) -> None:
-        """Wait for a client to finish. It finishes by itself when the server dies, but not when the server hangs.
-
-        `quiet_s` is the longest pause in the load itself.
-        """
-        stalled = Stall(lambda: metrics.work_done(self.metrics()), quiet_s)
-        while not done():
-            if stalled:
-                raise self._failure(f"hung: no token for {stalled.limit_s:g} s")
-            tick()
-            time.sleep(0.02)
-
-    def metrics(self) -> list[metrics.Sample]:
-        """Of all servers, or none if one does not answer."""
-        found = []
-        try:
-            for member in (member for member in self.members if member.role):
-                text = self._http.get(f"{member.url}/metrics").raise_for_status().text
-                found += metrics.parse(text, {"server": member.name} if len(self.members) > 1 else {})
-        except (httpx.HTTPError, ValueError):
-            return []
-        self.last_metrics = found
-        return found
+    def _unanswered(self, cause: str) -> Exception:
+        time.sleep(1)  # for the engine's last words
+        return super()._unanswered(cause) if self.exit_code is None else self._failure("died")
 
     def _listens(self, member: Member) -> bool:
         try:

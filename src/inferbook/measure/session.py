@@ -11,11 +11,12 @@ from typing import Any
 from inferbook import processes
 from inferbook.errors import EnvironmentFault, InputError
 from inferbook.measure import caps, client, fleet, metrics, occupancy, telemetry
+from inferbook.measure.endpoint import ServerFailed
 from inferbook.measure.engine import Engine
 from inferbook.measure.loads import Loader
 from inferbook.measure.machine import Host
 from inferbook.measure.nvml import Card
-from inferbook.measure.server import Server, ServerFailed
+from inferbook.measure.server import Server
 from inferbook.measure.trial import Rig, Trial
 from inferbook.spec.configuration import Configuration, Launch
 from inferbook.spec.experiment import Experiment
@@ -36,6 +37,36 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Recorder:
+    """Stores one configuration's trials as runs."""
+
+    store: Store
+    experiment: str
+    configuration: str
+
+    def add(self, task: Task, start: Start, trial: Trial, folder: Path) -> Run:
+        if trial.error:
+            _require_space(folder)
+        run = Run(
+            key=task.identity.key,
+            identity=task.identity,
+            repeat=task.repeat,
+            start=start.id,
+            experiment=self.experiment,
+            configuration=self.configuration,
+            workload=task.workload,
+            summary=trial.summary,
+            offered=trial.offered,
+            counters=trial.counters,
+            client_cpu=trial.client_cpu,
+            telemetry=trial.telemetry,
+            error=trial.error and anonymous(trial.error),
+        )
+        self.store.add_run(run, trial.requests, trial.readings, trial.details, without_host(trial.log), trial.timeline)
+        return run
+
+
+@dataclass(frozen=True)
 class Session:
     store: Store
     host: Host
@@ -47,6 +78,7 @@ class Session:
     tokenizer: Path
     say: Callable[[str], None]
     tick: Callable[[], None]
+    confirm_failure: Callable[[], None]  # raises if the failure is not the configuration's
 
     def measure(self, tasks: Sequence[Task]) -> Generator[Run, None, None]:
         """Yield each run once it is stored. A server that dies fails one run, and is started again for the rest."""
@@ -70,13 +102,16 @@ class Session:
             Server(self.engine, model, members, folder) as server,
         ):
             loader = Loader(Rig(server, sender, cards, self.tick))
-            start = self._start(loader.rig)
+            start = self._start(server, cards)
+            recorder = Recorder(self.store, self.experiment.name, self.configuration.name)
             try:
                 while pending:
                     task = pending.pop(0)
                     trace = self.experiment.traces.get(task.workload, ())
                     trial = Trial(error=start.error) if start.error else loader.run(task.identity, task.repeat, trace)
-                    yield self._store(task, start, trial, folder)
+                    if trial.error:
+                        self.confirm_failure()
+                    yield recorder.add(task, start, trial, folder)
                     restart = self.experiment.restart and pending and pending[0].repeat != task.repeat
                     if not trial.survived or (restart and not start.error):
                         return
@@ -84,8 +119,8 @@ class Session:
                 with suppress(OSError):
                     self.store.complete_log(start, without_host(server.output()))
 
-    def _start(self, rig: Rig) -> Start:
-        server, began = rig.server, time.monotonic()
+    def _start(self, server: Server, cards: Sequence[Card]) -> Start:
+        began = time.monotonic()
         self.say(f"  starting vLLM; its log is {server.logs[0]}")
         facts: dict[str, Any] = {}
         try:
@@ -99,7 +134,7 @@ class Session:
         seconds = time.monotonic() - began
         if not facts:
             facts["capacity"] = metrics.capacity(server.metrics(), server.output())
-            facts["idle_w"] = telemetry.idle_w(rig.cards, min(_IDLE_S, seconds / 10))
+            facts["idle_w"] = telemetry.idle_w(cards, min(_IDLE_S, seconds / 10))
         first, *further = (Started(command=list(member.command), env=member.env) for member in server.members)
         start = Start(
             machine=self.host.machine,
@@ -112,27 +147,6 @@ class Session:
         )
         self.store.add_start(start, without_host(server.output()))
         return start
-
-    def _store(self, task: Task, start: Start, trial: Trial, folder: Path) -> Run:
-        if trial.error:
-            _require_space(folder)
-        run = Run(
-            key=task.identity.key,
-            identity=task.identity,
-            repeat=task.repeat,
-            start=start.id,
-            experiment=self.experiment.name,
-            configuration=self.configuration.name,
-            workload=task.workload,
-            summary=trial.summary,
-            offered=trial.offered,
-            counters=trial.counters,
-            client_cpu=trial.client_cpu,
-            telemetry=trial.telemetry,
-            error=trial.error and anonymous(trial.error),
-        )
-        self.store.add_run(run, trial.requests, trial.readings, trial.details, without_host(trial.log), trial.timeline)
-        return run
 
 
 def _require_space(folder: Path) -> None:

@@ -24,6 +24,9 @@ class Stall:
         self._last: object = None
         self._changed = self._read = time.monotonic()
 
+    def reset(self) -> None:
+        self._changed = time.monotonic()
+
     def __bool__(self) -> bool:
         now = time.monotonic()
         if now - self._read < min(15, self.limit_s / 4):

@@ -7,8 +7,8 @@ from typing import Any
 from inferbook.errors import EnvironmentFault
 from inferbook.measure import faults, metrics, requests, telemetry
 from inferbook.measure.client import Client, Job, Outcome
+from inferbook.measure.endpoint import Endpoint, ServerFailed
 from inferbook.measure.nvml import Card
-from inferbook.measure.server import Server, ServerFailed
 from inferbook.measure.telemetry import Sampler
 from inferbook.measure.timeline import Timeline
 from inferbook.store.records import Counters, Moment, Offered, Reading, Request, Summary, Telemetry
@@ -36,7 +36,7 @@ class Trial:
 class Rig:
     """A server, its cards, and the client that loads it."""
 
-    server: Server
+    server: Endpoint
     sender: Client
     cards: Sequence[Card]
     tick: Callable[[], None]

@@ -1,6 +1,7 @@
 """A family's chapter."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from inferbook.analysis import intervals
 from inferbook.analysis.rows import Row
@@ -16,14 +17,19 @@ from inferbook.spec.workload import CONCURRENT, PREFILL, SINGLE
 
 def coverage(study: Study) -> list[Html]:
     """How much of the matrix was measured, and on what."""
-    measured = [row for row in study.family_rows if row.evidence == "measured"]
     total = m.count(len(study.family_configurations), "configuration")
-    if not measured:
-        return [m.paragraph("The matrix of {} is unmeasured. On a GPU node, <code>make book</code> runs it.", total)]
-    parts = [
-        m.paragraph("{} {} of {}, on {}.", m.badge("measured"), n, total, origin)
-        for origin, n in Counter(row.origin for row in measured).items()
-    ]
+    unmeasured = m.paragraph("The matrix of {} is unmeasured. On a GPU node, <code>make book</code> runs it.", total)
+    ranked = {e.name for e in study.experiments if e.family}
+    running = [row for row in study.rows if row.runs and not row.configuration and row.runs[0].experiment in ranked]
+    return machines([*(row for row in study.family_rows if row.configuration), *running], total, unmeasured)
+
+
+def machines(measured: Sequence[Row], total: str, unmeasured: Html) -> list[Html]:
+    started = Counter(row.origin for row in measured if row.configuration)
+    parts = [m.paragraph("{} {} of {}, on {}.", m.badge("measured"), n, total, origin) for origin, n in started.items()]
+    parts = parts or [unmeasured]
+    for origin in dict.fromkeys(row.origin for row in measured if not row.configuration):
+        parts.append(m.paragraph("{} These workloads on the {}.", m.badge("measured"), origin))
     if any(run.identity.dummy_weights for row in measured for run in row.runs):
         parts.append(m.paragraph("<strong>Runs on dummy weights are included. They say nothing of any model.</strong>"))
     return parts
@@ -119,7 +125,7 @@ def _kv_tokens(row: Row) -> Html:
 
 
 def _context(row: Row) -> str:
-    return f"{row.runs[0].identity.flags['max-model-len']:,}" if row.runs else "–"
+    return f"{row.runs[0].identity.flags['max-model-len']:,}" if row.configuration else "–"
 
 
 def _state(study: Study, e: Experiment, c: Configuration) -> str:

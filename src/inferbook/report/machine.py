@@ -16,7 +16,7 @@ from inferbook.store.scrub import anonymous
 
 def _row(study: Study) -> Row | None:
     """The newest run on this machine, or else the newest shipped one."""
-    rows = [row for row in study.rows if row.runs]
+    rows = [row for row in study.rows if row.configuration]
     return max(rows, key=lambda row: (row.here, max(run.stored_at for run in row.runs)), default=None)
 
 
@@ -61,7 +61,7 @@ def results(study: Study) -> Html:
 
 
 def description(study: Study) -> Html:
-    if not (row := _row(study)) or not row.start:
+    if not (row := _row(study)) or not row.start or not row.start.machine:
         return Html()
     start, identity, machine = row.start, row.runs[0].identity, row.start.machine
     model = identity.checkpoints["model"]
@@ -73,7 +73,7 @@ def description(study: Study) -> Html:
         "System": f"{machine.os}, Python {machine.python}",
         "Engine": f"vLLM {identity.engine.version}, {identity.engine.build} build",
         "Checkpoint": f"{model.name} at {model.revision:.12}",
-        "Start-up": m.html("{} s {}", m.number(start.seconds), m.badge("measured")),
+        "Start-up": m.html("{} s {}", m.number(start.seconds or 0), m.badge("measured")),
         "KV cache": row.kv_tokens and m.html("{} tokens {}", m.figure(row.kv_tokens), m.badge("measured")),
         "Command": m.html("<code>{}</code>", anonymous(shlex.join(start.command))),
     }

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from inferbook.store.files import decode, encode, write_file, write_folder
 from inferbook.store.imported import Imported
-from inferbook.store.records import FORMAT, Moment, Reading, Request, Run, Start
+from inferbook.store.records import FORMAT, Moment, Production, Reading, Request, Run, Start
 from inferbook.store.scrub import without_secrets
 
 
@@ -27,8 +27,11 @@ class Ledger(BaseModel):
 
 
 class Store:
+    QUEUED = "queued"  # marks a folder under slurm/ whose jobs may still write
+
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._processors: dict[str, str | None] = {}
 
     def run_folder(self, run: Run) -> Path:
         return self.path / "runs" / run.key / run.id
@@ -53,6 +56,13 @@ class Store:
 
     def start(self, start_id: str) -> Start:
         return decode(Start, self.start_folder(start_id) / "start.json")
+
+    def processor(self, start_id: str) -> str | None:
+        """Of a start's machine. It is not in a run's key, but like cards in unlike hosts do not run alike."""
+        if start_id not in self._processors:
+            machine = self.start(start_id).machine
+            self._processors[start_id] = machine.cpu if machine else None
+        return self._processors[start_id]
 
     def add_start(self, start: Start, log: str) -> None:
         write_folder(self.start_folder(start.id), {"start.json": encode(start), "server.log": _text(log)})
@@ -89,8 +99,16 @@ class Store:
     def put_import(self, run: Imported) -> None:
         write_file(self.import_file(run), encode(run))
 
+    def production(self) -> list[Production]:
+        return [decode(Production, file) for file in sorted(self.path.glob("production/[!.]*.json"))]
+
+    def add_production(self, period: Production) -> None:
+        write_file(self.path / "production" / f"{period.id}.json", encode(period))
+
     def remove_drafts(self) -> None:
         """Remove what a killed sweep left half written. Only the holder of the sweep's lock may call this."""
+        if any(self.path.glob(f"slurm/*/{self.QUEUED}")):
+            return
         for place in ("", "runs/*/", "starts/", "starts/*/"):
             for draft in self.path.glob(f"{place}.draft-*"):
                 shutil.rmtree(draft) if draft.is_dir() else draft.unlink()

@@ -43,9 +43,9 @@ class Machine(Record):
 
 
 class Hardware(Record):
-    """What a run ran on: the GPUs that it used, or else the processor's cores."""
+    """What a run ran on: the GPUs that it used, or else the processor's cores. A running server's is unknown."""
 
-    kind: Literal["gpu", "cpu"]
+    kind: Literal["gpu", "cpu", "unknown"]
     name: str
     count: int
     power_cap_w: int | None = None
@@ -53,12 +53,21 @@ class Hardware(Record):
 
 class EngineId(Record):
     version: str
-    build: Literal["official", "cpu", "own"]
+    build: Literal["official", "cpu", "own", "running"]
 
 
 class Revision(Record):
     name: str
     revision: str | None
+
+
+class Running(Record):
+    """A server that inferbook did not start."""
+
+    name: str  # the user's, which stands for all that the server does not expose
+    engine: str | None
+    experiment: str
+    configuration: str | None  # what the user said that it runs
 
 
 class Identity(Record):
@@ -74,6 +83,7 @@ class Identity(Record):
     shell: Mapping[str, str] | None = None  # the engine's tuning variables that the user had exported
     servers: str | None = None  # what stands behind the router, such as 1p1d
     tools: Mapping[str, str] | None = None  # versions of the router, of NIXL, and of a second client
+    running: Running | None = None  # then `flags` holds only what the server exposes
 
     @property
     def dummy_weights(self) -> bool:
@@ -212,17 +222,48 @@ class Stored(Record):
     stored_at: datetime = Field(default_factory=_now)
 
 
+class Span(Record):
+    """A server's means over one part of a period. None: it was not being scraped."""
+
+    prefill_tok_s: float | None  # without the tokens that the prefix cache served
+    decode_tok_s: float | None
+    running: float | None
+    waiting: float | None
+    kv_share: float | None
+
+
+class Production(Stored):
+    """A period of a deployment's own traffic, from the user's Prometheus."""
+
+    name: str
+    model: str | None
+    began: datetime
+    seconds: float
+    asked_s: float  # longer where the range asked for has no samples at its ends
+    scraped_s: float
+    busy_s: float  # with any request running
+    engines: int
+    resets: int
+    uncounted: int  # times that an engine's tokens may have been missed
+    input_tokens: int
+    cached_tokens: int | None
+    output_tokens: int
+    spans: Sequence[Span]  # of equal length
+    gpus: int | None  # this and the next are the user's word
+    peak_tok_s: float | None
+
+
 class Started(Record):
     command: list[str]
     env: Mapping[str, str]
 
 
 class Start(Stored):
-    machine: Machine
+    machine: Machine | None = None  # None, like `seconds`, for a server that was already running
     command: list[str]
     env: Mapping[str, str]
     further: Sequence[Started] | None = None  # behind a router: the other servers, and then the router
-    seconds: float
+    seconds: float | None = None
     capacity: Capacity = Capacity()
     compile_cache: Literal["warm", "cold"] | None = None  # None: nothing was compiled or loaded
     idle_w: float | None = None  # all cards used, with the model loaded

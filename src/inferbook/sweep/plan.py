@@ -21,6 +21,8 @@ from inferbook.store.records import Identity, Revision, Run
 from inferbook.store.scrub import without_secrets
 
 Mode = bool | str  # True: what is missing; "failed": that and what failed; "all": everything
+Cells = Iterable[tuple[Experiment, Configuration]]
+Stored = Mapping[tuple[str, int], Run]  # the newest run of each key and repeat
 
 
 @dataclass
@@ -88,6 +90,18 @@ def default_engine() -> str:
         raise InputError(f"--engine: {error}") from None
 
 
+def load_client(gpu: bool) -> Engine:
+    """One client for all versions, so that a difference between two engines is theirs."""
+    return engines.resolve(default if "/" in (default := default_engine()) else "default", gpu)
+
+
+def launch_of(e: Experiment, c: Configuration, on_cpu: bool = False) -> Launch:
+    launch = c.launch(on_cpu)
+    if without_secrets(stored := json.dumps([launch.flags, launch.env])) != stored:
+        raise InputError(f"{e.path}: `flags` or `env` holds a secret, and would store it. Export it in your shell.")
+    return launch
+
+
 def place(e: Experiment, c: Configuration, host: Host) -> Step:
     """How a configuration would run here, or why it cannot. Uses no network, and installs nothing."""
     gpus, default = len(host.machine.gpus), default_engine()
@@ -96,13 +110,10 @@ def place(e: Experiment, c: Configuration, host: Host) -> Step:
     if "/" in c.settings.engine:
         choice = str(e.path.parent / os.path.expanduser(choice))  # noqa: PTH111
     engine = engines.resolve(choice, gpu=not on_cpu)
-    # One client for all versions, so that a difference between two engines is theirs.
-    client = engines.resolve(default if "/" in default else "default", gpu=not on_cpu)
-    step = Step(e, c, c.launch(on_cpu), engine, client)
-    if without_secrets(stored := json.dumps([step.launch.flags, step.launch.env])) != stored:
-        raise InputError(f"{e.path}: `flags` or `env` holds a secret, and would store it. Export it in your shell.")
+    client = load_client(gpu=not on_cpu)
+    step = Step(e, c, launch_of(e, c, on_cpu), engine, client)
     if (not on_cpu or c.settings.power_cap_w) and c.layout.gpus > gpus:
-        step.skipped = f"needs {c.layout.gpus} GPU{'s' * (c.layout.gpus > 1)}; this machine has {gpus or 'none'}"
+        step.skipped = f"needs {c.layout.gpus} GPU{'s' * (c.layout.gpus > 1)}; {host.title} has {gpus or 'none'}"
     elif c.settings.power_cap_w and os.environ.get("INFERBOOK_SET_POWER_CAPS") != "1":
         step.skipped = "changes the power cap, which takes --set-power-caps (make: CAPS=1) and root"
     else:
@@ -110,12 +121,12 @@ def place(e: Experiment, c: Configuration, host: Host) -> Step:
     return step
 
 
-def tasks(step: Step, host: Host, stored: Mapping[tuple[str, int], Run], mode: Mode) -> list[Task]:
-    """The runs that a step with pinned checkpoints is to make, given the newest stored run of each key and repeat."""
-    e, c, launch, wanted = step.experiment, step.configuration, step.launch, dict[tuple[str, int], Task]()
+def tasks(step: Step, host: Host, stored: Stored, mode: Mode) -> list[Task]:
+    """The runs that a step with pinned checkpoints is to make."""
+    e, c, launch, identities = step.experiment, step.configuration, step.launch, dict[str, Identity]()
     shell = {name: value for name, value in step.engine.shell_settings().items() if name not in launch.env}
     for name, workload in e.workloads_of(c).items():
-        identity = Identity(
+        identities[name] = Identity(
             checkpoints={role: Revision(name=x.name, revision=x.revision) for role, x in launch.checkpoints.items()},
             flags=launch.flags,
             env=launch.env,
@@ -127,16 +138,23 @@ def tasks(step: Step, host: Host, stored: Mapping[tuple[str, int], Run], mode: M
             servers=c.layout.routed,
             tools={tool.name: tool.version for tool in step.tools([workload])} or None,
         )
-        wanted |= {(identity.key, repeat): Task(name, repeat, identity) for repeat in range(e.repeats)}
+    return missing(identities, e.repeats, stored, mode, e.restart)
+
+
+def missing(
+    identities: Mapping[str, Identity], repeats: int, stored: Stored, mode: Mode, restart: bool = False
+) -> list[Task]:
+    """`identities` are by the workload's name."""
+    wanted = {(one.key, n): Task(name, n, one) for name, one in identities.items() for n in range(repeats)}
 
     def due(run: Run | None) -> bool:
         if run is None or mode == "all" or (mode == "failed" and verdict.status(run) != "ok"):
             return True
         earlier = (stored[run.key, repeat] for repeat in range(run.repeat) if (run.key, repeat) in stored)
-        return e.restart and run.summary is not None and any(other.start == run.start for other in earlier)
+        return restart and run.summary is not None and any(other.start == run.start for other in earlier)
 
-    missing = [task for slot, task in wanted.items() if due(stored.get(slot))]
-    return sorted(missing, key=lambda task: task.repeat) if e.restart else missing
+    found = [task for slot, task in wanted.items() if due(stored.get(slot))]
+    return sorted(found, key=lambda task: task.repeat) if restart else found
 
 
 def in_order(steps: Iterable[Step]) -> list[Step]:

@@ -38,7 +38,7 @@ def describe(sweep: Sweep, steps: Sequence[Step], downloads: dict[str, int]) -> 
     stored = sum(not step.tasks and not step.skipped for step in steps)
     skipped = Counter(step.skipped for step in steps if step.skipped)
     lines = [
-        f"Plan for this machine ({hardware})",
+        f"Plan for {sweep.host.title} ({hardware})",
         f"  Configurations: {len(todo)} to measure, {stored} already stored, {skipped.total()} skipped",
         *(f"    {count} skipped: {reason}" for reason, count in skipped.items()),
     ]
@@ -48,7 +48,7 @@ def describe(sweep: Sweep, steps: Sequence[Step], downloads: dict[str, int]) -> 
     early = f"; the first {len(first)} configurations take {duration(estimate_s(first))}" if first != todo else ""
     runs, total, free = sum(len(step.tasks) for step in todo), sum(downloads.values()), free_bytes()
     lines += [
-        f"  Time: roughly {duration(estimate_s(todo))} for {runs} runs (predicted){early if first else ''}",
+        f"  Time: roughly {duration(estimate_s(todo))} for {runs} runs in a row (predicted){early if first else ''}",
         f"  Downloads: {total / 1e9:,.1f} GB in {len(downloads)} checkpoints, not counted in the time",
         f"  Disk: {free / 1e9:,.1f} GB free for checkpoints",
     ]
@@ -58,7 +58,7 @@ def describe(sweep: Sweep, steps: Sequence[Step], downloads: dict[str, int]) -> 
     new = {engine.id for step in todo for engine in (step.engine, step.client) if not engine.installed}
     lines += sorted(f"  Engine: vLLM {engine.version} ({engine.build} build) will be installed" for engine in new)
     lines += sorted({f"  {tool} will be installed" for step in todo for tool in step.tools() if not tool.installed})
-    if machine.gpus and not has_nvcc():
+    if sweep.host.indices and not has_nvcc():
         lines.append("  Warning: there is no nvcc, which many kernels need. Install CUDA, or use environment.yml.")
     return "\n".join(lines)
 

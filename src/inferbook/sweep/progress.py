@@ -4,8 +4,11 @@ import sys
 import time
 from collections.abc import Iterable
 
+from inferbook.analysis import traffic, verdict
+from inferbook.analysis.doubts import doubts
 from inferbook.measure.session import Task
 from inferbook.spec.workload import Workload
+from inferbook.store.records import Run
 from inferbook.store.scrub import without_secrets
 from inferbook.sweep.plan import Step
 
@@ -45,6 +48,17 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def outcome(run: Run, same_reason: bool = False) -> str:
+    if not (cause := verdict.cause(run)):
+        found = traffic.goodput(run)
+        rate = (
+            [f"at {found.rate:.3g} requests a second" if found.rate else "but no rate met the targets"] if found else []
+        )
+        return " ".join([f"{verdict.tok_s(run):,.1f} tok/s", *rate, *(f"† {doubt.text}" for doubt in doubts(run))])
+    lost = f"{verdict.status(run)} ({cause.name}), {verdict.failed(run)} of {run.requests} lost."
+    return lost if same_reason else f"{lost} {verdict.reason(run)}\n    {cause.remedy}"
 
 
 class Progress:

@@ -2,27 +2,25 @@
 
 import errno
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Self
 
 from inferbook import project
-from inferbook.analysis import traffic, verdict
-from inferbook.analysis.doubts import doubts
+from inferbook.analysis import verdict
 from inferbook.errors import EnvironmentFault, InputError, SweepStopped
 from inferbook.measure import caps, client, machine, occupancy
 from inferbook.measure.checkpoints import Checkpoints
-from inferbook.measure.session import Session
+from inferbook.measure.session import Session, Task
 from inferbook.measure.stall import stall_limit_s
-from inferbook.spec.configuration import Checkpoint, Configuration
-from inferbook.spec.experiment import Experiment
+from inferbook.spec.configuration import Checkpoint
 from inferbook.store.folder import Store, own_runs
-from inferbook.store.records import Run
+from inferbook.store.records import Machine, Run
 from inferbook.store.scrub import anonymous
 from inferbook.sweep import plan
-from inferbook.sweep.plan import Mode, Step
-from inferbook.sweep.progress import Progress, say
+from inferbook.sweep.plan import Cells, Mode, Step, Stored
+from inferbook.sweep.progress import Progress, outcome, say
 
 FAULTS_IN_A_ROW = 3
 
@@ -33,7 +31,7 @@ class Sweep:
     def __init__(self, store: Store, root: Path | None) -> None:
         stall_limit_s()  # refuse a bad value now
         self.store = store
-        self.host = machine.detect()
+        self.host = self._detect()
         self.checkpoints = Checkpoints(store)
         self.evict = os.environ.get("INFERBOOK_EVICT") == "1"
         self.faulted: list[Step] = []
@@ -46,34 +44,48 @@ class Sweep:
             locks.enter_context(occupancy.hold_store(self.store.path))
             self.store.remove_drafts()
             caps.recover(say)
-            self.host = machine.detect()  # a cap may have changed just now
+            self.host = self._detect()  # a cap may have changed just now
             self._locks = locks.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._locks.close()
 
-    def preview(self, cells: Iterable[tuple[Experiment, Configuration]]) -> list[Step]:
+    def _detect(self) -> machine.Host:
+        return machine.detect()
+
+    def stored(self) -> Stored:
+        return {(run.key, run.repeat): run for _, run in own_runs(self.store, self._shipped)}
+
+    def stored_on(self, node: Machine) -> Stored:
+        """Without the runs of a host with like cards and another processor."""
+        own = own_runs(self.store, self._shipped)
+        return {(run.key, run.repeat): run for store, run in own if store.processor(run.start) == node.cpu}
+
+    def preview(self, cells: Cells) -> list[Step]:
         """The steps with the commits pinned so far, without touching the network or the disk."""
         steps = [plan.place(e, c, self.host) for e, c in cells]
         for step in steps:
             step.pin({role: self.checkpoints.pinned(c) or c for role, c in step.launch.checkpoints.items()})
         return steps
 
-    def plan(self, cells: Iterable[tuple[Experiment, Configuration]], mode: Mode) -> list[Step]:
-        stored = {(run.key, run.repeat): run for _, run in own_runs(self.store, self._shipped)}
+    def plan(self, cells: Cells, mode: Mode) -> list[Step]:
+        stored = self.stored()
         steps = plan.in_order(plan.place(e, c, self.host) for e, c in cells)
         for step in (step for step in steps if not step.skipped):
             try:
                 step.pin({role: self._pin(c) for role, c in step.launch.checkpoints.items()})
-                step.tasks = plan.tasks(step, self.host, stored, mode)
-                if step.tasks:
-                    client.require_open_files(task.identity.workload for task in step.tasks)
+                step.tasks = self._tasks(step, stored, mode)
             except EnvironmentFault as fault:
                 self.skip(step, fault)
         self._take_cards(plan.pending(steps))
         self.note(steps)
         return steps
+
+    def _tasks(self, step: Step, stored: Stored, mode: Mode) -> list[Task]:
+        if tasks := plan.tasks(step, self.host, stored, mode):
+            client.require_open_files(task.identity.workload for task in tasks)
+        return tasks
 
     def _take_cards(self, steps: Sequence[Step]) -> None:
         with self.host.cards(max((step.configuration.layout.gpus for step in steps), default=0)) as cards:
@@ -129,7 +141,7 @@ class Sweep:
                     runs.append(run)
                     progress.finish_task(step, index, typical=verdict.status(run) == "ok")
                     again = index > 0 and run.error is not None and run.error == runs[-2].error
-                    progress.say(f"  {run.workload} #{run.repeat + 1}: {_outcome(run, again)} ({progress.left})")
+                    progress.say(f"  {run.workload} #{run.repeat + 1}: {outcome(run, again)} ({progress.left})")
         except (EnvironmentFault, InputError) as fault:
             return fault
         except OSError as error:
@@ -141,7 +153,7 @@ class Sweep:
     def _session(self, step: Step, progress: Progress) -> Session:
         for install in (step.engine.install, step.client.install, *(tool.install for tool in step.tools())):
             install(progress.say)
-        folders = {role: self._fetch(step, role, progress) for role in step.launch.checkpoints}
+        folders = {role: self._fetch(step, role, progress.say) for role in step.launch.checkpoints}
         return Session(
             store=self.store,
             host=self.host,
@@ -153,14 +165,18 @@ class Sweep:
             configuration=step.configuration,
             say=progress.say,
             tick=progress.tick,
+            confirm_failure=self._confirm_failure,
         )
 
-    def _fetch(self, step: Step, role: str, progress: Progress) -> Path:
+    def _confirm_failure(self) -> None:
+        """Here nothing but the configuration ends a server."""
+
+    def _fetch(self, step: Step, role: str, say: Callable[[str], None]) -> Path:
         checkpoint, weights = step.launch.checkpoints[role], step.launch.needs_weights(role)
         try:
             if self.evict and (needed := self.checkpoints.missing_bytes(checkpoint, weights)):
-                self.checkpoints.evict(needed, [c.name for c in step.launch.checkpoints.values()], progress.say)
-            return self.checkpoints.fetch(checkpoint, weights, progress.say)
+                self.checkpoints.evict(needed, [c.name for c in step.launch.checkpoints.values()], say)
+            return self.checkpoints.fetch(checkpoint, weights, say)
         except EnvironmentFault as fault:
             self._unavailable[checkpoint.name] = fault
             raise
@@ -180,14 +196,3 @@ class Sweep:
             f"Stopped after {FAULTS_IN_A_ROW} {kind} faults in a row. The last: {fault}\n"
             "They were not stored as failures. Mend the cause and run the same command to go on."
         )
-
-
-def _outcome(run: Run, same_reason: bool) -> str:
-    if not (cause := verdict.cause(run)):
-        found = traffic.goodput(run)
-        rate = (
-            [f"at {found.rate:.3g} requests a second" if found.rate else "but no rate met the targets"] if found else []
-        )
-        return " ".join([f"{verdict.tok_s(run):,.1f} tok/s", *rate, *(f"† {doubt.text}" for doubt in doubts(run))])
-    lost = f"{verdict.status(run)} ({cause.name}), {verdict.failed(run)} of {run.requests} lost."
-    return lost if same_reason else f"{lost} {verdict.reason(run)}\n    {cause.remedy}"

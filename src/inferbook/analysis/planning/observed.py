@@ -95,9 +95,10 @@ def _imported(run: Imported) -> Iterator[Observed]:
 
 def collect(stores: Sequence[Store]) -> list[Observed]:
     """The most trusted first: our newest, then other people's."""
-    by_key = defaultdict[str, dict[int, Run]](dict)
-    for run in sorted((run for store in stores for run in store.runs()), key=lambda run: run.stored_at):
-        by_key[run.key] = by_key.pop(run.key, {}) | {run.repeat: run}
+    by_key = defaultdict[object, dict[int, Run]](dict)
+    runs = ((run, (run.key, store.processor(run.start))) for store in stores for run in store.runs())
+    for run, key in sorted(runs, key=lambda pair: pair[0].stored_at):
+        by_key[key] = by_key.pop(key, {}) | {run.repeat: run}
     found: list[Observed] = []
     for repeats in reversed(by_key.values()):
         with suppress(ValueError):  # a cache type that sizing does not know

@@ -8,6 +8,7 @@ from inferbook import project
 from inferbook.analysis import verdict
 from inferbook.analysis.rows import Row, Value, mean
 from inferbook.analysis.study import Study
+from inferbook.report import family
 from inferbook.report import markup as m
 from inferbook.report.canvas import BLUE, GREEN, ORANGE, PURPLE, RED, SKY
 from inferbook.report.markup import Html
@@ -67,16 +68,10 @@ def table(study: Study, head: Sequence[object], body: Iterable[tuple[Line, Seque
 
 def basis(study: Study) -> Html:
     total = sum(len(e.configurations) for e in study.experiments)
-    origins = [row.origin for row in study.rows]
-    text = "{} {} of {}, on {}."
-    parts = [
-        m.paragraph(text, m.badge("measured"), origins.count(origin), m.count(total, "configuration"), origin)
-        for origin in dict.fromkeys(origins)
-    ]
-    if any(run.identity.dummy_weights for row in study.rows for run in row.runs):
-        parts.append(m.paragraph("<strong>Runs on dummy weights are included. They say nothing of any model.</strong>"))
     unmeasured = "Nothing here has been measured yet. On a GPU node, <code>make book</code> runs what is listed below."
-    return m.box("What this rests on", parts or [m.paragraph(unmeasured)])
+    return m.box(
+        "What this rests on", family.machines(study.rows, m.count(total, "configuration"), m.paragraph(unmeasured))
+    )
 
 
 def loads(study: Study) -> Html:

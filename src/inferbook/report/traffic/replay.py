@@ -1,20 +1,18 @@
 """Conversations and traces: what the people got, and what the server did meanwhile."""
 
 from collections.abc import Sequence
-from textwrap import fill
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from inferbook.analysis import traffic, verdict
 from inferbook.analysis.rows import Value, mean
 from inferbook.analysis.study import Study
 from inferbook.report import markup as m
-from inferbook.report.canvas import BLUE, GREEN, ORANGE, PURPLE, RED, THOUSANDS, Chart, new_figure
+from inferbook.report.canvas import Chart
 from inferbook.report.markup import Html
-from inferbook.report.traffic import common
+from inferbook.report.traffic import common, course
 from inferbook.report.traffic.common import Line
+from inferbook.report.traffic.course import Course
 from inferbook.store.records import Moment
 
 _KINDS = ("conversations", "trace")
@@ -52,25 +50,17 @@ def table(study: Study) -> Html:
     return common.table(study, ["Workload", *(common.unit(*pair) for pair in units), "Completed"], body, legend)
 
 
-def _draw(panels: Sequence[Axes], moments: Sequence[Moment]) -> None:
+def _course(moments: Sequence[Moment]) -> Course:
     times = [max(0, moment.time_s) for moment in moments]
     edges = np.linspace(0, times[-1], min(_BINS, max(2, len(moments) // 3)) + 1)
     read, written = [x.input_tokens - x.cached_tokens for x in moments], [x.output_tokens for x in moments]
     # Cache hits are counted when a prompt starts and its tokens when it ends, so their difference can dip.
-    for axes, counts, colour in zip(
-        panels, np.maximum.accumulate([read, written], axis=1), (ORANGE, BLUE), strict=False
-    ):
-        axes.stairs(np.diff(np.interp(edges, times, counts)) / np.diff(edges), edges, color=colour, fill=True)
-    panels[2].plot(times, [x.running for x in moments], color=GREEN, lw=1, label="running")
-    panels[2].plot(times, [x.waiting for x in moments], color=RED, lw=1, ls="--", label="queued")
-    panels[3].plot(times, [100 * x.kv_share for x in moments], color=PURPLE, lw=1)
-    for axes, label in zip(panels, ("Prefill (tok/s)", "Decode (tok/s)", "Requests", "KV cache (%)"), strict=True):
-        axes.set(ylabel=label, ylim=(0, max(1, axes.get_ylim()[1])), xlim=(0, edges[-1]))
-        axes.yaxis.set_major_locator(MaxNLocator(3, integer=True))
-        axes.yaxis.set_major_formatter(THOUSANDS)
-        axes.xaxis.set_major_locator(MaxNLocator(5))
-    for axes in panels[2:]:
-        axes.set_xlabel("Seconds")
+    prefill, decode = (
+        np.diff(np.interp(edges, times, counts)) / np.diff(edges)
+        for counts in np.maximum.accumulate([read, written], axis=1)
+    )
+    gauges = ([getattr(x, name) for x in moments] for name in ("running", "waiting", "kv_share"))
+    return Course("Seconds", edges, prefill, decode, times, *gauges)
 
 
 def timelines(study: Study) -> Chart | Html:
@@ -78,13 +68,9 @@ def timelines(study: Study) -> Chart | Html:
     stored = ((line, line.row.stores[line.runs[0].id].timeline(line.runs[0])) for line in common.lines(study, *_KINDS))
     if not (found := [(line, moments) for line, moments in stored if len(moments) > 1]):
         return Html()
-    figure = new_figure(0.3 + 3 * len(found))
-    for part, (line, moments) in zip(figure.subfigures(len(found), squeeze=False).flat, found, strict=True):
-        heading = f"{line.name}: {common.title(line.row, study)} (measured) {line.verdict}"
-        part.suptitle(fill(heading, 75), x=0.01, ha="left", fontsize=9, fontweight="bold")
-        _draw(panels := list(part.subplots(2, 2, sharex=True).flat), moments)
-    figure.legend(*panels[2].get_legend_handles_labels(), loc="outside lower left", ncols=2)
-    return Chart(figure, "Prefill, decode, requests and KV cache use over time, from the server's own metrics")
+    return course.chart(
+        [(f"{x.name}: {common.title(x.row, study)} (measured) {x.verdict}", _course(moments)) for x, moments in found]
+    )
 
 
 def _synthetic(line: Line) -> Value | None:

@@ -1,0 +1,57 @@
+"""What a period of production traffic used and cost."""
+
+from collections.abc import Iterator
+
+from inferbook.analysis import economics
+from inferbook.sizing import cost
+from inferbook.spec.prices import Prices
+from inferbook.store.records import Production
+
+_NOTED = 0.02  # of the period
+
+
+def output_tok_s(period: Production) -> float:
+    """Over all of it: a server is paid for in its gaps too."""
+    return period.output_tokens / period.seconds
+
+
+def utilization(period: Production) -> float | None:
+    return output_tok_s(period) / period.peak_tok_s if period.peak_tok_s else None
+
+
+def monthly_cost(period: Production, prices: Prices) -> float:
+    return cost.cost_of_gpus(economics.server_cost(prices), prices.gpus, period.gpus or prices.gpus)
+
+
+def cost_per_million_tokens(period: Production, monthly: float | None) -> float | None:
+    return cost.cost_per_million_tokens(monthly, output_tok_s(period)) if monthly and period.output_tokens else None
+
+
+def notes(period: Production) -> Iterator[str]:
+    if period.seconds < (1 - _NOTED) * period.asked_s:
+        share = period.seconds / period.asked_s
+        yield f"The samples span {share:.1%} of the range asked for. The figures are for that part alone."
+    if period.scraped_s < (1 - _NOTED) * period.seconds:
+        share = 1 - period.scraped_s / period.seconds
+        yield f"There are no samples for {share:.0%} of the period. That time counts as paid for."
+    if period.resets:
+        yield f"Restarts: {period.resets}. Each loses the tokens after the last scrape before it."
+    if period.uncounted:
+        yield f"Times that tokens may have been missed for longer: {period.uncounted}. The true cost may be lower."
+    if (utilization(period) or 0) > 1:
+        yield "The mean speed is above the stated peak, which must be that of all engines together."
+
+
+def describe(period: Production, monthly: float | None) -> dict[str, object]:
+    """A period as the command line's JSON gives it."""
+    return {
+        **period.model_dump(mode="json", exclude={"format", "stored_at", "asked_s", "scraped_s", "busy_s", "spans"}),
+        "evidence": "measured",
+        "scraped_share": period.scraped_s / period.seconds,
+        "busy_share": period.busy_s / period.scraped_s,
+        "output_tok_s": output_tok_s(period),
+        "utilization": utilization(period),
+        "monthly_cost": monthly,
+        "cost_per_million_tokens": cost_per_million_tokens(period, monthly),
+        "notes": list(notes(period)),
+    }

@@ -1,0 +1,1 @@
+"""Spread a sweep over the jobs of a Slurm cluster that shares this folder."""

@@ -1,6 +1,9 @@
 format: jb-book
 root: notebooks/overview
 parts:
+  - caption: Method
+    chapters:
+      - file: notebooks/method
   - caption: Models
     chapters:
       - file: notebooks/qwen-moe
@@ -8,23 +11,31 @@ parts:
       - file: notebooks/gemma
       - file: notebooks/nemotron
       - file: notebooks/other-models
-      - file: notebooks/power
-  - caption: Real traffic
+  - caption: People and traffic
     chapters:
+      - file: notebooks/capacity
       - file: notebooks/concurrency
       - file: notebooks/goodput
       - file: notebooks/conversations
       - file: notebooks/trace
       - file: notebooks/long-context
       - file: notebooks/disaggregation
-  - caption: Sizing and cost
+  - caption: Power and cost
     chapters:
-      - file: notebooks/capacity
-      - file: notebooks/machine-room
-      - file: notebooks/speed
+      - file: notebooks/power
       - file: notebooks/economics
-  - caption: How we know
+      - file: notebooks/calculator
+  - caption: Choosing hardware
     chapters:
+      - file: notebooks/speed
+      - file: notebooks/scaling
+      - file: notebooks/machine-room
+      - file: notebooks/hardware
+      - file: notebooks/pitfalls
+  - caption: How far to trust it
+    chapters:
+      - file: notebooks/claims
+      - file: notebooks/limits
       - file: notebooks/this-machine
-      - file: notebooks/method
       - file: book/reproduce
+      - file: notebooks/sources

@@ -15,7 +15,7 @@ from inferbook.sizing.answer import Answer
 from inferbook.sizing.cards import Card
 from inferbook.sizing.models import Model
 from inferbook.sizing.serving import DEFAULT, Serving, Version, parse_dtype, parse_version
-from inferbook.spec.configuration import Configuration
+from inferbook.spec.configuration import NAMING, Configuration
 
 
 def _bytes(text: str) -> int:
@@ -71,14 +71,23 @@ def _weights(model: Model, c: Configuration) -> pool.Weights:
         raise InputError(f"'{c.settings.weights}' {problem}") from None
 
 
+def predicted(c: Configuration, card: Card) -> Answer | None:
+    """For one server of a configuration, if its model and settings are understood."""
+    with suppress(InputError):
+        model, (serving, context, _) = model_of(c), read_command(c.launch().command())
+        return answer.from_card(model, serving, context, card, _weights(model, c))
+    return None
+
+
+def configuration_of(study: Study, row: Row) -> Configuration | None:
+    """Our reading of a published row."""
+    wanted = (row.model, row.weights, row.layout, row.speculation or "none")
+    plain = (c for c in study.family_configurations if not c.changes)
+    return next((c for c in plain if tuple(getattr(c.settings, axis) for axis in NAMING) == wanted), None)
+
+
 def headlines(study: Study, card: Card) -> list[tuple[Configuration, Answer]]:
-    """The prediction for each headline configuration whose model is understood."""
-    found = []
-    for c in (c for e in study.experiments if e.family for c in e.configurations if c.headline):
-        with suppress(InputError):
-            model, (serving, context, _) = model_of(c), read_command(c.launch().command())
-            found.append((c, answer.from_card(model, serving, context, card, _weights(model, c))))
-    return found
+    return [(c, found) for c in study.family_configurations if c.headline and (found := predicted(c, card))]
 
 
 @dataclass(frozen=True)
@@ -102,9 +111,9 @@ def _check(row: Row) -> Check | None:
     serving = replace(serving, cpu=identity.hardware.kind == "cpu", card=card)
     pool_gib = fixed_gib or start.capacity.pool_gib
     given = Answer(model, serving, context, pool_gib, "log").sessions() / serving.dp if pool_gib else None
-    predicted = answer.from_card(model, serving, context, card, _weights(model, c)) if card and not fixed_gib else None
-    from_card = predicted.sessions() / serving.dp if predicted else None
-    return Check(row, context, start.capacity.max_concurrency, given, from_card) if given or predicted else None
+    by_card = answer.from_card(model, serving, context, card, _weights(model, c)) if card and not fixed_gib else None
+    from_card = by_card.sessions() / serving.dp if by_card else None
+    return Check(row, context, start.capacity.max_concurrency, given, from_card) if given or by_card else None
 
 
 def checks(study: Study) -> list[Check]:

@@ -41,11 +41,10 @@ class Expected:
         return ours.value / theirs.value - 1 if ours and theirs and not lost else None
 
 
-def _case(c: Configuration, card: Card, w: Workload) -> Case:
+def case_of(c: Configuration, card: Card, load: Load) -> Case:
     model, (serving, _, _) = model_of(c), read_command(c.launch().command())
     # vLLM's data parallelism spreads experts whether or not it is asked to.
     serving = replace(serving, ep=bool(model.parameters.experts) and (serving.ep or serving.dp > 1))
-    load = Load(w.longest_prompt, w.output_len, w.concurrency, w.requests)
     return Case(model, card, pool.parse_format(c.settings.weights), serving, load, c.settings.max_num_seqs)
 
 
@@ -73,6 +72,7 @@ def expected(study: Study) -> list[Expected]:
                 predictions = {}
                 for name, w in ((n, w) for n, w in e.workloads.items() if n in WORKLOADS and isinstance(w, Workload)):
                     with suppress(InputError, ValueError):  # a model or format that sizing does not know, or too large
-                        predictions[name] = predict(_case(c, card, w), fit)
+                        load = Load(w.longest_prompt, w.output_len, w.concurrency, w.requests)
+                        predictions[name] = predict(case_of(c, card, load), fit)
                 found.append(Expected(c, card, predictions, rows))
     return found

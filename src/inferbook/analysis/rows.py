@@ -91,6 +91,15 @@ class Row:
         return not self.failures and all(doubt.effect != "may inflate speed" for doubt in self.doubts)
 
     @property
+    def on_gpus(self) -> bool:
+        """Whether it was measured on GPUs, with a model's real weights."""
+        return bool(self.runs and self.gpus) and not self.runs[0].identity.dummy_weights
+
+    @property
+    def setup(self) -> tuple[str | None, ...]:
+        return self.model, self.weights, self.layout, self.speculation
+
+    @property
     def cap_w(self) -> int | None:
         """The cap that inferbook set for it, if it set one."""
         return self.configuration.settings.power_cap_w if self.configuration else None

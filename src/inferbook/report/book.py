@@ -3,22 +3,26 @@
 import os
 import shutil
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import chdir
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import nbformat
 
 from inferbook import processes, project
+from inferbook.analysis import study
 from inferbook.errors import InferbookError, InputError
-from inferbook.report.execute import defaults, execute
+from inferbook.report import downloads, evidence
+from inferbook.report.execute import defaults, execute, kernel
 from inferbook.spec import experiment
 from inferbook.spec import prices as price_files
 from inferbook.spec.experiment import Experiment
 from inferbook.spec.yamlfile import YamlFile
 from inferbook.store import published
 from inferbook.store.files import write_file
+from inferbook.store.folder import Store
 
 _KERNELS = 2  # at once; each holds all stored runs in memory
 
@@ -33,6 +37,12 @@ def _files(entry: object) -> Iterator[str]:
             yield from _files(item)
 
 
+def _taken(waiting: deque[Path]) -> Iterator[Path]:
+    with suppress(IndexError):
+        while True:
+            yield waiting.popleft()
+
+
 class Book:
     """Reads every input when it is made, so that a mistake shows before a weekend of measuring, not after it."""
 
@@ -42,6 +52,7 @@ class Book:
         self._notebooks = list(self._find_notebooks())
         self._runs: dict[Path, Path] = {}  # experiment file: the notebook that runs it
         self.experiments: list[Experiment] = []
+        self._shown: dict[Path, list[Experiment]] = {}
         published.load(root / project.PUBLISHED)
         for notebook in self._notebooks:
             given = defaults(notebook)
@@ -49,7 +60,7 @@ class Book:
                 raise InputError(f"{notebook} lacks the parameter '{min(missing)}'. Start from a shipped notebook.")
             price_files.load(prices or root / given["prices"])
             path = root / given["experiment"]
-            loaded = experiment.load_all(path)
+            self._shown[path] = loaded = self._shown.get(path) or experiment.load_all(path)
             if path.is_file() and path not in self._runs:
                 self._runs[path] = notebook
                 self.experiments += loaded
@@ -67,7 +78,7 @@ class Book:
         """Have the experiment's notebook measure these configurations."""
         notebook = self._runs[e.path]
         parameters = self._parameters | {"only": list(only), "measure": mode}
-        _execute_into(self.root / "_build" / "measured", notebook, parameters, self.root)
+        self._keep(self.root / "_build" / "measured", notebook, execute(notebook, parameters, self.root))
 
     def build(self) -> Path:
         """Build from stored runs. The previous report stays until the new one is whole."""
@@ -80,25 +91,47 @@ class Book:
             for name in ("_config.yml", "_toc.yml"):
                 shutil.copy(self.root / name, source)
             self._execute_all(source)
-            _jupyter_book(source, Path(draft))
+            with ThreadPoolExecutor(1) as beside:
+                pages = beside.submit(self._write_evidence, Path(draft, "evidence"))
+                _jupyter_book(source, Path(draft))
+            downloads.attach(Path(draft, "_build", "html"))
+            pages.result().rename(Path(draft, "_build", "html", evidence.FOLDER))
             for new, name in ((Path(draft, "_build", "html"), "html"), (source, "source")):
                 if (build / name).exists():
                     (build / name).rename(Path(draft, f"old-{name}"))
                 new.rename(build / name)
         return build / "html" / "index.html"
 
+    def _write_evidence(self, folder: Path) -> Path:
+        shown = {e.path: e for some in self._shown.values() for e in some}
+        evidence.write(study.load(list(shown.values()), self.root, Store(self.results)), folder)
+        return folder
+
     def _execute_all(self, folder: Path) -> None:
-        pool = ThreadPoolExecutor(_KERNELS)
-        with chdir(self.root):  # papermill changes the whole process's directory, and back
+        waiting = deque(self._notebooks)
+
+        def work() -> None:
             try:
-                list(pool.map(lambda n: _execute_into(folder, n, self._parameters, self.root), self._notebooks))
+                with kernel() as shared:
+                    for notebook in _taken(waiting):
+                        self._keep(folder, notebook, shared.execute(notebook, self._parameters, self.root))
             finally:
-                pool.shutdown(cancel_futures=True)
+                waiting.clear()
 
+        # papermill changes the whole process's directory, and back.
+        with chdir(self.root), ThreadPoolExecutor(_KERNELS) as pool:
+            try:
+                for worker in [pool.submit(work) for _ in self._notebooks[:_KERNELS]]:
+                    worker.result()
+            finally:
+                waiting.clear()
 
-def _execute_into(folder: Path, notebook: Path, parameters: dict[str, object], root: Path) -> None:
-    executed = execute(notebook, parameters, root)
-    write_file(folder / notebook.relative_to(root), nbformat.writes(executed).encode())
+    def _keep(self, folder: Path, notebook: Path, executed: nbformat.NotebookNode) -> None:
+        for cell in executed.cells:  # MyST-NB takes a picture's alt text from its cell
+            for output in cell.get("outputs", ()):
+                if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
+                    cell.metadata.setdefault("mystnb", {}).setdefault("image", {"alt": alt})
+        write_file(folder / notebook.relative_to(self.root), nbformat.writes(executed).encode())
 
 
 def _jupyter_book(source: Path, output: Path) -> None:

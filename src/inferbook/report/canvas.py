@@ -2,9 +2,10 @@
 
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
@@ -13,6 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 from matplotlib.transforms import Bbox
+
+from inferbook import sheets
+from inferbook.analysis.rows import Row
+from inferbook.report import markup as m
+from inferbook.report.markup import Html
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 BLUE, ORANGE, GREEN, PURPLE, RED, SKY, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#555"
@@ -39,17 +45,44 @@ _STYLE: dict[Any, Any] = {
 class Chart:
     figure: Figure
     alt: str
+    data: Sequence[Mapping[str, object]]  # a row for each point drawn
+    rows: Sequence[Row] = ()  # those that it draws on
+    reading: str = ""  # how to read it
 
     def png(self) -> bytes:
         image = io.BytesIO()
         self.figure.savefig(image, format="png", dpi=200, facecolor="white", metadata={"Software": None})
         return image.getvalue()
 
-    def _repr_png_(self) -> tuple[bytes, dict[str, object]]:
-        return self.png(), {"alt": self.alt, "width": 660}
+    def csv(self) -> str:
+        rounded = (
+            {name: float(f"{x:.6g}") if isinstance(x, float) else x for name, x in row.items()} for row in self.data
+        )
+        return sheets.text(list(rounded))
+
+    def caption(self) -> Html:
+        """With the data in it, so that nbval, which cannot see the picture, checks what it shows."""
+        address = f"data:text/csv;charset=utf-8,{quote(self.csv(), safe=',')}"
+        measured = {m.runs_page(row): row for row in self.rows if row.runs}
+        links = m.join((m.html('<a href="{}">{}, {}</a>', at, r.title, r.label) for at, r in measured.items()), "; ")
+        runs = m.folded("The runs behind it", links) if measured else ""
+        link = m.html('<a class="data" download="chart.csv" href="{}">Data as CSV</a>', address)
+        return m.html('<div class="legend">{} {}{}</div>', self.reading, link, runs)
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        picture = {"image/png": self.png(), "text/plain": repr(self)}
+        display(picture, raw=True, metadata={"image/png": {"alt": self.alt, "width": 660}})
+        display(self.caption())
 
     def __repr__(self) -> str:
         return f"<Chart: {self.alt}>"
+
+
+def about(row: Row, **figures: object) -> dict[str, object]:
+    """A line of a chart's data."""
+    return {"model": row.title, "configuration": row.label, "evidence": row.evidence, "origin": row.origin, **figures}
 
 
 def new_figure(height_in: float) -> Figure:

@@ -22,6 +22,7 @@ from inferbook.report.canvas import (
     SKY,
     THOUSANDS,
     Chart,
+    about,
     label_points,
     new_figure,
 )
@@ -40,6 +41,10 @@ def _key(label: str, marker: str = "o", colour: str = "black", filled: bool = Tr
 
 def _doubts(rows: Iterable[Row], *workloads: str) -> list[Doubt]:
     return [doubt for row in rows for name in workloads if name in row.tok_s for doubt in row.tok_s[name].doubts]
+
+
+def _speeds(row: Row, *workloads: str) -> dict[str, object]:
+    return {f"{name.replace('-', '_')}_tok_s": row.tok_s[name].value for name in workloads if name in row.tok_s}
 
 
 def doubt_keys(doubts: Iterable[Doubt]) -> list[Line2D]:
@@ -80,9 +85,13 @@ def trade_off(numbered: Mapping[int, Row]) -> Chart:
     figure.legend(handles=keys, loc="outside lower center", ncols=4)
     for axes, points in panels:
         label_points(axes, points)
-    return Chart(
-        figure, f"Concurrent against single-request decode speed for {markup.count(len(rows), 'configuration')}"
+    data = [{"number": n} | about(row, **_speeds(row, CONCURRENT, SINGLE)) for n, row in numbered.items()]
+    alt = f"Concurrent against single-request decode speed for {markup.count(len(rows), 'configuration')}"
+    reading = (
+        "Further right serves more people at once; higher up answers one person faster. Only configurations with both "
+        "figures and no lost request are drawn, under their numbers in the table."
     )
+    return Chart(figure, alt, data, rows, reading + " Thin lines are confidence intervals." * any(r.runs for r in rows))
 
 
 def _bar(axes: Axes, y: int, row: Row, workload: str) -> None:
@@ -98,23 +107,26 @@ def _bar(axes: Axes, y: int, row: Row, workload: str) -> None:
 
 
 def headline(rows: Sequence[Row]) -> Chart:
-    """Prefill and decode side by side. Both bars of a line come from one row, and so from one configuration."""
+    """Decode, with prefill beside it where most rows have that. A line's bars are of one configuration."""
     figure = new_figure(1.3 + 0.37 * len(rows))
-    panels = figure.subplots(1, 2, sharey=True)
-    for axes, workload, title in zip(panels, (PREFILL, CONCURRENT), ("Prefill", "Concurrent decode"), strict=True):
+    titles = {PREFILL: "Prefill"} if 2 * sum(PREFILL in row.tok_s for row in rows) > len(rows) else {}
+    titles |= {CONCURRENT: "Concurrent decode"}
+    panels = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
+    for axes, (workload, title) in zip(panels, titles.items(), strict=True):
         for y, row in enumerate(rows):
             _bar(axes, y, row, workload)
         top = max((row.tok_s[workload].value for row in rows if workload in row.tok_s), default=1)
-        axes.set(title=title, xlabel="tok/s", xlim=(0, 1.5 * top), ylim=(len(rows) - 0.4, -0.6))
+        axes.set(title=title, xlabel="tok/s", xlim=(0, (1 + 0.25 * len(titles)) * top), ylim=(len(rows) - 0.4, -0.6))
         axes.xaxis.set_major_formatter(THOUSANDS)
-        axes.xaxis.set_major_locator(MaxNLocator(2))
+        axes.xaxis.set_major_locator(MaxNLocator(4 // len(titles)))
         axes.tick_params(axis="y", length=0)
     panels[0].set_yticks(range(len(rows)), [f"{row.title}\n{fill(row.label, 40)}" for row in rows], fontsize=7.5)
     kinds = sorted({row.evidence for row in rows})
     keys = [Patch(color=colour, label=label) for label, colour in _ARCHITECTURES.values()]
     keys += [Patch(fc=GREY if k == "measured" else "white", ec=GREY, hatch="////", label=k) for k in kinds]
     figure.legend(handles=[*keys, *doubt_keys(_doubts(rows, PREFILL, CONCURRENT))], loc="outside lower center", ncols=4)
-    return Chart(figure, "Prefill and concurrent decode speed of each model in its best configuration")
+    data = [about(row, **_speeds(row, *titles)) for row in rows]
+    return Chart(figure, "The speed of each model in its best configuration", data, rows)
 
 
 def cost_curves(rows: Sequence[Row], prices: Prices) -> Chart:
@@ -135,7 +147,13 @@ def cost_curves(rows: Sequence[Row], prices: Prices) -> Chart:
     axes.yaxis.set_minor_formatter(NullFormatter())
     axes.grid()
     figure.legend(loc="outside lower left")
-    return Chart(figure, "Cost per million output tokens falls in inverse proportion to utilization")
+    data = [
+        about(row, utilization=share, predicted_cost_per_million_tokens=economics.cost(row, prices, utilization=share))
+        for row in rows
+        for share in shares
+        if round(100 * share) % 5 == 0
+    ]
+    return Chart(figure, "Cost per million output tokens falls in inverse proportion to utilization", data, rows)
 
 
 def workloads(row: Row, prefill: Sequence[str]) -> Chart:
@@ -160,4 +178,9 @@ def workloads(row: Row, prefill: Sequence[str]) -> Chart:
         axes.set_xlabel(label)
         axes.xaxis.set_major_formatter(THOUSANDS)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
-    return Chart(figure, f"Measured speed of {row.title} under each workload")
+    return Chart(
+        figure,
+        f"Measured speed of {row.title} under each workload",
+        [about(row, workload=name, tok_s=x) for name, value in row.tok_s.items() for x in value.repeats],
+        [row],
+    )

@@ -66,7 +66,7 @@ def worked_example(study: Study, prices: Prices) -> Html:
     below = rf"{_tex(speed.value)} \times {share:g} \times {_tex(SECONDS_PER_MONTH)}"
     formula = rf"c = \frac{{{_tex(monthly)} \times 10^6}}{{{below}}} = \text{{{result}}}"
     text = "{} ({}) generates {} tok/s {} on GPUs that cost {} a month. At {} utilization a million tokens cost {}:"
-    facts = (m.figure(speed), m.badge(row.evidence), m.money(monthly, prices.currency), m.percent(share))
+    facts = (m.figure(speed), m.traced(row), m.money(monthly, prices.currency), m.percent(share))
     sentence = m.paragraph(text, row.title, row.label, *facts, _money(row, prices, utilization=share))
     return m.join([month, sentence, Html(render(formula, block=True))])
 
@@ -115,7 +115,7 @@ def takeaway(study: Study, prices: Prices) -> Html:
     parts = [
         m.paragraph(
             text,
-            *(m.badge(kind), row.title, row.label, _money(row, prices), _money(row, prices, utilization=share)),
+            *(m.traced(row), row.title, row.label, _money(row, prices), _money(row, prices, utilization=share)),
             *(m.percent(share), m.badge("predicted")),
         )
         for kind in ("measured", "published")

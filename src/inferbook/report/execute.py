@@ -1,4 +1,4 @@
-"""Execute one notebook through papermill, and make sure that it really ran."""
+"""Execute notebooks through papermill, and make sure that they really ran."""
 
 import ast
 import logging
@@ -6,7 +6,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import nbformat
 import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_core.utils import run_sync
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
@@ -41,48 +43,64 @@ def defaults(notebook: Path) -> dict[str, Any]:
         ) from None
 
 
-def execute(notebook: Path, parameters: Mapping[str, object], root: Path) -> NotebookNode:
-    """The executed notebook. What it prints on stderr is passed on as it comes."""
-    known = defaults(notebook)
-    for name in parameters.keys() - known.keys():  # papermill would only warn
-        raise InputError(f"{notebook} has no parameter '{name}'. {suggest(name, known)}")
-    logging.getLogger("papermill").setLevel(logging.ERROR)
-    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # on Ctrl-C it may print the kernel's death as a traceback
-    short = len(os.fsencode(tempfile.gettempdir())) < 60  # a socket's whole path has about a hundred bytes
-    with processes.scratch(None if short else Path("/tmp")) as sockets:
+class Kernel(AsyncKernelManager):
+    """Always this Python, whichever kernels the user has registered, and no TCP port."""
 
-        class Manager(AsyncKernelManager):
-            """Always this Python, whichever kernels the user has registered, and no TCP port."""
+    def __init__(self, sockets: Path) -> None:
+        specs = KernelSpecManager(kernel_dirs=[])
+        super().__init__(kernel_name="python3", kernel_spec_manager=specs, transport="ipc", ip=f"{sockets}/kernel")
+        self._clients = ExitStack()
 
-            def __init__(self, **settings: Any) -> None:
-                specs = KernelSpecManager(kernel_dirs=[])
-                super().__init__(**settings, kernel_spec_manager=specs, transport="ipc", ip=f"{sockets}/kernel")
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+        # Cells' output arrives as messages. What the kernel itself prints on Ctrl-C only alarms.
+        await super().start_kernel(**options, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
-            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-                # Cells' output arrives as messages. What the kernel itself prints on Ctrl-C only alarms.
-                await super().start_kernel(**options, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    def client(self, **options: Any) -> Any:
+        self._clients.callback((client := super().client(**options)).stop_channels)
+        return client
 
+    def execute(self, notebook: Path, parameters: Mapping[str, object], root: Path) -> NotebookNode:
+        """The executed notebook. What it prints on stderr is passed on as it comes. Its names do not outlast it."""
+        known = defaults(notebook)
+        for name in parameters.keys() - known.keys():  # papermill would only warn
+            raise InputError(f"{notebook} has no parameter '{name}'. {suggest(name, known)}")
+        source = nbformat.read(notebook, 4)
+        source.cells.append(nbformat.v4.new_code_cell("%reset -f"))
+        options = {"kernel_name": "python3", "km": self, "cwd": root, "progress_bar": False, "stderr_file": sys.stderr}
         try:
-            executed: NotebookNode = papermill.execute_notebook(
-                notebook,
-                None,
-                dict(parameters),
-                kernel_name="python3",
-                kernel_manager_class=Manager,
-                cwd=root,
-                progress_bar=False,
-                stderr_file=sys.stderr,
-            )
+            with self._clients:
+                executed: NotebookNode = papermill.execute_notebook(source, None, dict(parameters), **options)
         except papermill.PapermillExecutionError as error:
             if error.ename in _OURS:
                 raise _OURS[error.ename](error.evalue) from None
             raise InferbookError(f"{notebook} failed:\n" + "\n".join(error.traceback)) from None
         except DeadKernelError:
             raise _cut_short(notebook) from None
-    # papermill marks every cell as completed after an interruption.
-    if any(cell.cell_type == "code" and cell.source and cell.execution_count is None for cell in executed.cells):
-        raise _cut_short(notebook)
-    return executed
+        # papermill marks every cell as completed after an interruption.
+        if any(cell.cell_type == "code" and cell.source and cell.execution_count is None for cell in executed.cells):
+            raise _cut_short(notebook)
+        executed.cells.pop()
+        return executed
+
+
+@contextmanager
+def kernel() -> Iterator[Kernel]:
+    """For several notebooks in turn: most take less time than a new kernel's imports."""
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # on Ctrl-C it may print the kernel's death as a traceback
+    short = len(os.fsencode(tempfile.gettempdir())) < 60  # a socket's whole path has about a hundred bytes
+    with processes.scratch(None if short else Path("/tmp")) as sockets:
+        manager = Kernel(sockets)
+        try:
+            yield manager
+        finally:
+            if manager.has_kernel:
+                run_sync(manager.shutdown_kernel)()
+
+
+def execute(notebook: Path, parameters: Mapping[str, object], root: Path) -> NotebookNode:
+    with kernel() as own:
+        return own.execute(notebook, parameters, root)
 
 
 def _cut_short(notebook: Path) -> InferbookError:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from inferbook.analysis import intervals
 from inferbook.analysis.rows import Row
 from inferbook.analysis.study import Study, best, speed
-from inferbook.report import charts
+from inferbook.report import charts, choices
 from inferbook.report import markup as m
 from inferbook.report.canvas import Chart
 from inferbook.report.markup import Html
@@ -103,7 +103,7 @@ def trade_off(study: Study) -> Chart | Html:
     """Aggregate against single-stream speed, for the configurations that have both and lost no request."""
     drawn = {n: r for n, r in _numbered(study).items() if {SINGLE, CONCURRENT} <= {*r.tok_s} and not r.failures}
     if not drawn:
-        return m.paragraph("No configuration here has both figures yet, so the two cannot be set against each other.")
+        return m.paragraph("No configuration here has both speeds on record, so they cannot be set against each other.")
     return charts.trade_off(drawn)
 
 
@@ -160,7 +160,10 @@ def matrix(study: Study) -> Html:
         for e in study.experiments
         for c in e.configurations
     )
-    return m.table(["Configuration", "GPUs", "Named by", "State"], m.by_model(lines), [1])
+    total = m.count(sum(len(e.configurations) for e in study.experiments), "configuration")
+    return m.folded(
+        f"The matrix of {total}", m.table(["Configuration", "GPUs", "Named by", "State"], m.by_model(lines), [1])
+    )
 
 
 def _certainty(winner: Row, study: Study, workload: str) -> str:
@@ -180,7 +183,7 @@ def takeaway(study: Study) -> Html:
     sentences = [
         m.paragraph(
             "<strong>{}:</strong> {} ({}), at {} tok/s {} {} {}",
-            *(purpose, row.title, row.label, m.figure(row.tok_s[workload]), m.badge(row.evidence)),
+            *(purpose, row.title, row.label, m.figure(row.tok_s[workload]), m.traced(row)),
             *(_certainty(row, study, workload), m.verdict(row)),
         )
         for purpose, workload in (("Many users", CONCURRENT), ("One fast user", SINGLE), ("Reading prompts", PREFILL))
@@ -189,4 +192,18 @@ def takeaway(study: Study) -> Html:
     lead = "The fastest configurations on record that are not known to lose requests or overstate their speed:"
     if not sentences:
         lead = "There is not yet a speed to choose a configuration by."
-    return m.box("Takeaway", [m.paragraph(lead), *sentences], "tip")
+    roomiest = [
+        m.paragraph(
+            "<strong>Most context:</strong> {} ({}), with {} tokens of cache {}",
+            row.title,
+            row.label,
+            m.figure(row.kv_tokens),
+            m.traced(row),
+        )
+        for row in best(
+            study.family_rows, lambda row: row.kv_tokens.value if row.kv_tokens else None, lambda row: row.evidence
+        )
+        if row.kv_tokens
+    ]
+    changes = choices.sentences(study) if len(study.experiments) == 1 else []
+    return m.box("Takeaway", [m.paragraph(lead), *sentences, *roomiest, *changes], "tip")

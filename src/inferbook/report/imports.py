@@ -34,8 +34,8 @@ def _line(run: Imported) -> list[object]:
 
 def table(study: Study) -> Html:
     if not study.imported:
-        return m.paragraph("None. <code>inferbook import</code> adds results of <code>vllm bench serve</code> here.")
+        return Html()
     lines = m.by_model((run.facts.model or "Model not stated", _line(run)) for run in study.imported)
     head = ["Deployment", "Load", m.html("Output{}", m.small("tok/s")), "Verdict", "Evidence"]
-    text = "Their loads differ from ours and from each other's, so they enter no ranking. Lengths are means."
+    text = "Other people’s runs were imported too. Their loads differ from ours and from each other's, so they enter no ranking. Lengths are means."
     return m.join([m.paragraph(text), m.folded(m.count(len(study.imported), "run"), m.table(head, lines, [2]))])

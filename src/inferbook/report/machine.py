@@ -53,7 +53,7 @@ def results(study: Study) -> Html:
         shape = m.shape(workload)
         each = ", ".join(map(m.number, row.tok_s[name].repeats)) if name in row.tok_s else "–"
         done = f"{sum(map(verdict.completed, runs))} of {sum(run.requests for run in runs)}"
-        lines.append([m.html("{}{}", name, m.small(shape)), m.badge("measured"), speed_cell(row, name), each, done])
+        lines.append([m.html("{}{}", name, m.small(shape)), m.traced(row), speed_cell(row, name), each, done])
     table = m.table(["Workload", "Evidence", "tok/s", "Each repeat", "Requests completed"], lines, range(2, 5))
     shown = replace(study, rows=[row])
     parts = [table, m.paragraph("{}", m.small(m.intervals(row.tok_s.values())))]
@@ -78,3 +78,18 @@ def description(study: Study) -> Html:
         "Command": m.html("<code>{}</code>", anonymous(shlex.join(start.command))),
     }
     return m.table(["Item", "Value"], [[name, value] for name, value in facts.items() if value])
+
+
+def takeaway(study: Study) -> Html:
+    if not (row := _row(study)):
+        return m.box(
+            "Takeaway", [m.paragraph("No run is stored, so nothing shows that the harness works here.")], "tip"
+        )
+    done = sum(map(verdict.completed, row.runs)), sum(run.requests for run in row.runs)
+    place = "On the machine that built this report" if row.here else "In the shipped run"
+    outcome = f"See above for what went wrong: {m.verdict(row)}." if m.verdict(row) else "Every run passed its checks."
+    return m.box(
+        "Takeaway",
+        [m.paragraph("{}, {:,} of {:,} requests completed {} {}", place, *done, m.traced(row), outcome)],
+        "tip",
+    )

@@ -1,5 +1,6 @@
 """The pieces that every table and sentence is made of. Text is escaped unless it is already `Html`."""
 
+import hashlib
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -51,8 +52,13 @@ def small(text: object) -> Html:
     return html("<small>{}</small>", text)
 
 
-def table(head: Sequence[object], body: Iterable[Sequence[object] | str], numbers: Iterable[int] = ()) -> Html:
-    """A table whose columns `numbers` align right. A string in `body` heads the rows that follow it."""
+def table(
+    head: Sequence[object], body: Iterable[Sequence[object] | str], numbers: Iterable[int] = (), stacked: bool = False
+) -> Html:
+    """A table whose columns `numbers` align right. A string in `body` heads the rows that follow it.
+
+    On a phone, a `stacked` table's first column gets a line of its own.
+    """
     right = set(numbers)
 
     def line(tag: str, cells: Sequence[object] | str) -> Html:
@@ -62,8 +68,8 @@ def table(head: Sequence[object], body: Iterable[Sequence[object] | str], number
         return html("<tr>{}</tr>", join(marked, ""))
 
     rows = join(line("td", cells) for cells in body)
-    frame = '<div class="sheet" tabindex="0"><table><thead>{}</thead><tbody>\n{}\n</tbody></table></div>'
-    return html(frame, line("th", head), rows)
+    frame = '<div class="sheet" tabindex="0"><table{}><thead>{}</thead><tbody>\n{}\n</tbody></table></div>'
+    return html(frame, Html(' class="stacked"' * stacked), line("th", head), rows)
 
 
 def by_model(lines: Iterable[tuple[str, Sequence[object]]]) -> list[Sequence[object] | str]:
@@ -121,6 +127,10 @@ def verdict(row: Row) -> str:
     return ", ".join(dict.fromkeys([*lost, *(f"† {doubt.name}" for doubt in row.doubts)]))
 
 
+def span(low: str, high: str) -> str:
+    return low if low == high else f"{low} to {high}"
+
+
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
 
@@ -159,7 +169,19 @@ def configuration(row: Row) -> Html:
     return html("{}{}", breakable(row.label), missing)
 
 
+def runs_page(row: Row) -> str:
+    """The address of a measured row's runs, from a chapter. It stays the same while more of them are stored."""
+    served = row.runs[0].identity.model_dump_json(exclude={"workload", "tools"})
+    return f"../runs/{hashlib.sha256(served.encode()).hexdigest()[:12]}.html"
+
+
+def traced(row: Row) -> Html:
+    """A row's kind of evidence. If it is measured, that leads to the runs."""
+    link = '<a class="evidence measured" href="{}" title="The runs, with command, versions and log">measured</a>'
+    return html(link, runs_page(row)) if row.runs else badge(row.evidence)
+
+
 def evidence(row: Row, study: Study) -> Html:
     """With the row's verdict. A measured row names its machine only where the study has several."""
     wrong = html('<small class="lost">{}</small>', verdict(row)) if verdict(row) else ""
-    return html("{}{}{}", badge(row.evidence), "" if study.machines == {row.origin} else small(row.origin), wrong)
+    return html("{}{}{}", traced(row), "" if study.machines == {row.origin} else small(row.origin), wrong)

@@ -61,4 +61,17 @@ def figures(study: Study) -> Html:
             f.note or "",
         ]
 
-    return m.table(["Configuration", "Figure", "Source", "Note"], m.by_model(map(line, study.figures)))
+    table = m.table(["Configuration", "Figure", "Source", "Note"], m.by_model(map(line, study.figures)))
+    return m.folded(f"All {m.count(len(study.figures), 'figure')} from the articles", table)
+
+
+def takeaway(study: Study) -> Html:
+    repeats = sorted({e.repeats for e in study.experiments if e.family}) or [1]
+    text = (
+        "A {} speed counts whole answers only, over {} repeats. A {} one comes from other loads and settings, so the "
+        "two are shown side by side and never pooled. A {} figure is as good as its inputs."
+    )
+    kinds = map(m.badge, ("published", "predicted"))
+    return m.box(
+        "Takeaway", [m.paragraph(text, m.badge("measured"), m.span(str(repeats[0]), str(repeats[-1])), *kinds)], "tip"
+    )

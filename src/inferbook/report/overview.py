@@ -15,8 +15,8 @@ def basis(study: Study) -> Html:
     """Says first of all whether anything was measured on the card that the report is about."""
     parts = family.coverage(study)
     if not any(CARD in run.identity.hardware.name for row in study.family_rows for run in row.runs):
-        text = "<strong>None of these models was measured on an {}.</strong> Its speeds here are all {}."
-        parts.insert(0, m.paragraph(text, CARD, m.badge("published")))
+        text = "<strong>None of these models was measured on an {}.</strong> Its speeds here are {} or {}."
+        parts.insert(0, m.paragraph(text, CARD, m.badge("published"), m.badge("predicted")))
     return m.box("What this rests on", parts)
 
 

@@ -101,5 +101,5 @@ def verdict(study: Study, prices: Prices) -> Html:
         else "is dearer even at full use"
     )
     text = "Against the API's prices {}, {} ({}) at its {} speeds {} {}"
-    facts = (label(prices.api), row.title, row.label, m.badge(row.evidence), outcome)
+    facts = (label(prices.api), row.title, row.label, m.traced(row), outcome)
     return m.paragraph(text, *facts, m.badge("predicted"))

@@ -14,7 +14,7 @@ from inferbook.analysis.rows import Value, distinct_doubts
 from inferbook.analysis.study import Study
 from inferbook.report import markup as m
 from inferbook.report import method, trouble
-from inferbook.report.canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, THOUSANDS, Chart, new_figure
+from inferbook.report.canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, THOUSANDS, Chart, about, new_figure
 from inferbook.report.charts import doubt_keys
 from inferbook.report.markup import Html
 from inferbook.store import published
@@ -67,7 +67,17 @@ def public_chart() -> Chart:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid()
     axes.legend(loc="lower right")
-    return Chart(figure, "Published speed at each power cap, as a share of the speed at the highest")
+    data = [
+        {
+            "cap_w": cap_w,
+            "evidence": "published",
+            "worst_share": min(x),
+            "median_share": median(x),
+            "best_share": max(x),
+        }
+        for cap_w, x in ratios.items()
+    ]
+    return Chart(figure, "Published speed at each power cap, as a share of the speed at the highest", data)
 
 
 def public_table(study: Study) -> Html:
@@ -85,7 +95,7 @@ def public_table(study: Study) -> Html:
 def chart(study: Study) -> Chart | Html:
     """Speed and energy against the cap, in a pair of panels for each workload."""
     if not (curves := power.curves(study.rows)):
-        return m.paragraph("Nothing is measured yet. The table lists what the sweep would run.")
+        return Html()
     workloads = list(dict.fromkeys(curve.workload for curve in curves))
     names = list(dict.fromkeys(_name(curve, curves) for curve in curves))
     figure = new_figure(0.5 + 0.2 * len(names) + 2.1 * len(workloads))
@@ -108,7 +118,12 @@ def chart(study: Study) -> Chart | Html:
         axes.grid(True)
     doubts = (d for c in curves for p in c.points.values() for d in (p.j_per_token or p.tok_s).doubts)
     figure.legend(handles=[*keys.values(), *doubt_keys(doubts)], loc="outside lower left")
-    return Chart(figure, "Measured speed and energy for each token against the power cap")
+    points = [(c.workload, cap_w, p) for c in curves for cap_w, p in c.points.items()]
+    data = [
+        about(p.row, workload=name, cap_w=cap_w, tok_s=p.tok_s.value, j_per_token=p.j_per_token and p.j_per_token.value)
+        for name, cap_w, p in points
+    ]
+    return Chart(figure, "Measured speed and energy for each token against the cap", data, [p.row for *_, p in points])
 
 
 def _name(curve: Curve, curves: Sequence[Curve]) -> str:
@@ -132,7 +147,7 @@ def table(study: Study) -> Html:
             m.figure(v, m.significant(v.value, 3)) if v else "–" for v in (p.power_w, p.j_per_token, p.tok_s_per_w)
         )
         idle_w = p.row.start and p.row.start.idle_w
-        evidence = m.html('{}<small class="lost">{}</small>', m.badge("measured"), m.verdict(p.row))
+        evidence = m.html('{}<small class="lost">{}</small>', m.traced(p.row), m.verdict(p.row))
         return [f"{cap_w} W", evidence, m.with_margin(p.tok_s), _kept(p), m.number(idle_w) if idle_w else "–", *energy]
 
     head = ["Cap", "Evidence", "tok/s", "Speed kept", "Idle (W)", "Drawn (W)", "Joules a token", "tok/s a watt"]
@@ -152,7 +167,9 @@ def _plan(study: Study) -> Html:
             described = (c.title, c.model.architecture.replace("moe", "MoE"), f"{s.weights}/{s.layout}", s.speculation)
             caps_w.setdefault((*described, state and f"skipped: {state}"), []).append(str(s.power_cap_w))
     lines = [[*key[:-1], m.html("{}{}", ", ".join(caps), m.small(key[-1]))] for key, caps in caps_w.items()]
-    return m.table(["Model", "Kind", "Configuration", "Speculation", "Caps (W)"], lines)
+    return m.folded(
+        "The sweep's configurations", m.table(["Model", "Kind", "Configuration", "Speculation", "Caps (W)"], lines)
+    )
 
 
 def failures(study: Study) -> Html:
@@ -172,7 +189,7 @@ def takeaway(study: Study) -> Html:
     for workload in dict.fromkeys(curve.workload for curve in curves):
         points = [point for c in curves if c.workload == workload and (point := c.points.get(_COMMON_CAP_W))]
         if kept := sorted(point.kept.value for point in points if point.kept):
-            span = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (kept[0], kept[-1])))
+            span = m.span(f"{kept[0]:.0%}", f"{kept[-1]:.0%}")
             wrong = ", ".join(dict.fromkeys(filter(None, (m.verdict(point.row) for point in points))))
             text = "Under {}, {} W kept {} of the speed at the highest cap {} {}"
             parts.append(m.paragraph(text, workload, _COMMON_CAP_W, span, m.badge("measured"), wrong))

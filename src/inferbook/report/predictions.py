@@ -62,11 +62,14 @@ def _errors(found: Sequence[Expected], evidence: str, prefill: bool) -> list[flo
     return [error for error in errors if error is not None]
 
 
-def check(study: Study) -> Html:
+def _held(study: Study) -> list[Expected]:
     """Only the configurations that have a figure to be held to."""
-    found = [x for x in expected(study) if any(x.error(row, name) is not None for row in x.rows for name in WORKLOADS)]
-    text = "On {} {} {} the median error is {}, and the errors range from {} to {}."
-    sentences = [
+    return [x for x in expected(study) if any(x.error(row, name) is not None for row in x.rows for name in WORKLOADS)]
+
+
+def _sentences(found: Sequence[Expected]) -> list[Html]:
+    text = "On {} {} {} the speed model’s median error is {}, and the errors range from {} to {}."
+    return [
         m.paragraph(
             *(text, len(errors), m.badge(evidence), f"{'prefill' if prefill else 'decode'} speeds"),
             *(m.percent(median(map(abs, errors))), m.signed(min(errors), 0), m.signed(max(errors), 0)),
@@ -75,4 +78,16 @@ def check(study: Study) -> Html:
         for prefill in (False, True)
         if (errors := _errors(found, evidence, prefill))
     ]
-    return m.join([*sentences, _table(found, study)]) if found else m.paragraph("No figure states enough to compare.")
+
+
+def errors(study: Study) -> list[Html]:
+    return _sentences(_held(study))
+
+
+def check(study: Study) -> Html:
+    found = _held(study)
+    return (
+        m.join([*_sentences(found), _table(found, study)])
+        if found
+        else m.paragraph("No figure states enough to compare.")
+    )

@@ -108,7 +108,7 @@ def measured(study: Study) -> Html:
     lines = [
         [
             m.html("{}{}", check.row.title, m.small(f"{check.row.label}, {length(check.context)}")),
-            m.html("{}{}", m.badge("measured"), m.small(check.row.origin)),
+            m.html("{}{}", m.traced(check.row), m.small(check.row.origin)),
             *(f"{check.measured:.2f}", ours(check.given_pool, check), ours(check.from_card, check)),
         ]
         for check in capacity.checks(study)

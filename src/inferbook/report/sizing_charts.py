@@ -38,7 +38,13 @@ def sessions(panels: Mapping[str, Curves]) -> Chart:
     figure.supxlabel("Tokens in a session", fontsize=9)
     figure.supylabel("Sessions that fit (predicted)", fontsize=9)
     figure.legend(*first.get_legend_handles_labels(), loc="outside upper center", ncols=2)
-    return Chart(figure, "Sessions against context length for each model, by vLLM's rules and by three simple ones")
+    data = [
+        {"model": " ".join(title.split()), "method": method, "context_tokens": context, "predicted_sessions": n}
+        for title, curves in panels.items()
+        for method, points in curves.items()
+        for context, n in points.items()
+    ]
+    return Chart(figure, "Sessions against context length for each model, by vLLM's rules and three simple ones", data)
 
 
 def residuals(labels: Sequence[str], errors: Mapping[str, Sequence[float]]) -> Chart:
@@ -54,7 +60,12 @@ def residuals(labels: Sequence[str], errors: Mapping[str, Sequence[float]]) -> C
     axes.xaxis.set_minor_locator(NullLocator())
     axes.grid()
     figure.legend(loc="outside upper center", ncols=2)
-    return Chart(figure, "Predicted over published sessions for each start-up, by our model and the textbook formula")
+    data = [
+        {"start_up": label, "method": method, "predicted_over_published": 1 + error}
+        for method, values in errors.items()
+        for label, error in zip(labels, values, strict=True)
+    ]
+    return Chart(figure, "Predicted over published sessions for each start-up, by our model and the textbook's", data)
 
 
 def layouts(title: str, bars: Mapping[str, tuple[int, int]]) -> Chart:
@@ -68,7 +79,11 @@ def layouts(title: str, bars: Mapping[str, tuple[int, int]]) -> Chart:
     axes.tick_params(axis="y", length=0, labelsize=8)
     axes.invert_yaxis()
     figure.legend(loc="outside upper center", ncols=2)
-    return Chart(figure, "Sessions in each layout, and how many of them survive a failed card")
+    return Chart(
+        figure,
+        "Sessions in each layout, and how many of them survive a failed card",
+        [{"layout": name, "predicted_sessions": n, "with_one_card_down": rest} for name, (n, rest) in bars.items()],
+    )
 
 
 def power(cards: Sequence[int], kw: Mapping[str, Sequence[float]], feeds: Sequence[Feed]) -> Chart:
@@ -86,4 +101,7 @@ def power(cards: Sequence[int], kw: Mapping[str, Sequence[float]], feeds: Sequen
     axes.set_xticks(range(len(cards)), map(str, cards))
     axes.set(xlabel="Cards", ylabel="kW at the wall (predicted)", xlim=(-0.5, len(cards) - 0.5), ylim=(0, 1.1 * enough))
     figure.legend(loc="outside upper center", ncols=2)
-    return Chart(figure, "Wall power against the number of cards, beside what each feed is planned to carry")
+    data = [
+        {"case": label, "cards": n, "predicted_kw": x} for label in kw for n, x in zip(cards, kw[label], strict=True)
+    ]
+    return Chart(figure, "Wall power against the number of cards, beside what each feed is planned to carry", data)

@@ -78,7 +78,8 @@ def example_chart() -> Chart:
     axes.tick_params(axis="y", length=0)
     axes.invert_yaxis()
     figure.legend(loc="outside upper center", ncols=3)
-    return Chart(figure, "What the time is spent on, for three layouts at three loads")
+    data = [{"case": name, "evidence": "predicted"} | x.speeds.time_shares._asdict() for name, x in examples.items()]
+    return Chart(figure, "What the time is spent on, for three layouts at three loads", data)
 
 
 def example() -> Html:
@@ -143,7 +144,13 @@ def residual_chart() -> Chart:
     axes.grid(axis="y")
     keys = [Line2D([], [], ls="", marker=x, color=colour, mfc="none", label=text) for x, colour, text in looks.values()]
     figure.legend(handles=[*keys, band], loc="outside upper center", ncols=3)
-    return Chart(figure, "Predicted over published output speed for every point, each model left out of its own fit")
+    data = [
+        {"model": title, "card": r.point.case.card.id, "published_tok_s": r.published, "predicted_tok_s": r.predicted}
+        | {"source": r.point.source}
+        for title, found in groups.items()
+        for r in found
+    ]
+    return Chart(figure, "Predicted over published output speed for every point, each model left out of its fit", data)
 
 
 def residuals() -> Html:

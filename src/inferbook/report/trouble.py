@@ -15,7 +15,7 @@ def failures(study: Study, quiet: bool = False) -> Html:
         if row.failures
     ]
     doubted = [
-        (row.title, [m.configuration(row), m.badge(row.evidence), name, m.join(map(_doubt, doubts))])
+        (row.title, [m.configuration(row), m.traced(row), name, m.join(map(_doubt, doubts))])
         for row in study.rows
         for name, runs in row.by_workload.items()
         if (doubts := distinct_doubts(runs))

@@ -25,6 +25,7 @@ class Footprint:
     blocks: int
     block_bytes: int
     block_tokens: int  # of a full attention layer's page
+    pages: Sequence[Page] = ()  # one for each group
 
     @property
     def gib(self) -> float:
@@ -105,4 +106,5 @@ def footprint(model: Architecture, s: Serving, context: int, value_bytes: int) -
         packs = bool(model.caches(Compressed)) or bool(model.caches(Index))
         groups = _packed_groups(slots) if packs else _equal_groups(slots, s.version)
     block_bytes = max(_size(slot for slot in group if slot.stage == stage) for group in groups for stage in range(s.pp))
-    return Footprint(sum(group[0].page.per_session(context, s) for group in groups), block_bytes, pager.block)
+    firsts = [group[0].page for group in groups]
+    return Footprint(sum(page.per_session(context, s) for page in firsts), block_bytes, pager.block, firsts)

@@ -25,15 +25,20 @@ class Page:
     fixed: int = 0  # pages that a session holds whatever its length
     replicated: bool = False
 
-    def per_session(self, context: int, s: Serving) -> int:
+    def rule(self, s: Serving) -> tuple[int, int | None, int]:
+        """The tokens of a session that one page covers, the most that are kept, and the pages held besides."""
         match self.kind:
             case "full":
-                return up(up(context, s.dcp), self.tokens)
+                return self.tokens * s.dcp, None, 0
             case "window":  # it may start in the middle of a page
-                return up(min(self.window - 1 + s.tokens_in_flight, context), self.tokens) + 1
+                return self.tokens, self.window - 1 + s.tokens_in_flight, 1
             case "chunk":
-                return up(min(self.window + s.tokens_in_flight, context), self.tokens)
-        return self.fixed or up(context, self.tokens) + s.mtp_tokens
+                return self.tokens, self.window + s.tokens_in_flight, 0
+        return (self.tokens, 0, self.fixed) if self.fixed else (self.tokens, None, s.mtp_tokens)
+
+    def per_session(self, context: int, s: Serving) -> int:
+        tokens, most, besides = self.rule(s)
+        return up(context if most is None else min(most, context), tokens) + besides
 
 
 class Pager:

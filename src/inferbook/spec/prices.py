@@ -37,6 +37,9 @@ class Api(Section):
 class Activity(Section):
     requests_per_hour: Positive  # of one person
 
+    def people(self, requests_per_s: float) -> float:
+        return requests_per_s * 3600 / self.requests_per_hour
+
 
 class Prices(Strict):
     format: Literal[1] = 1

@@ -70,6 +70,28 @@ class TrafficFigure(Record):
     qualifier: Literal["about"] | None = None
 
 
+class Claim(Record):
+    """A figure that an article works out or asserts, in our words, and how to recompute it."""
+
+    source: str
+    section: str
+    claim: str
+    value: float = Field(gt=0, allow_inf_nan=False)
+    unit: str
+    tolerance: float = 0.05  # wider where the claim is a word, such as "doubles", or rests on a predicted pool
+    check: str = ""
+    given: str = ""
+    assumed: str = ""
+    otherwise: str = ""
+    otherwise_given: str = ""
+
+
+class Credit(Record):
+    name: str
+    use: str
+    licence: str
+
+
 def _read(model: type[R], path: Path) -> list[R]:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True) or [""]
@@ -93,6 +115,14 @@ def power_sweep(folder: Path) -> list[CapPoint]:
 
 def traffic(folder: Path) -> list[TrafficFigure]:
     return _read(TrafficFigure, folder / "traffic.csv")
+
+
+def claims(folder: Path) -> list[Claim]:
+    return _read(Claim, folder / "claims.csv")
+
+
+def credits(folder: Path) -> list[Credit]:
+    return _read(Credit, folder / "credits.csv")
 
 
 def load(folder: Path) -> tuple[dict[str, Source], list[Figure]]:

@@ -68,7 +68,9 @@ def table(study: Study, head: Sequence[object], body: Iterable[tuple[Line, Seque
 
 def basis(study: Study) -> Html:
     total = sum(len(e.configurations) for e in study.experiments)
-    unmeasured = "Nothing here has been measured yet. On a GPU node, <code>make book</code> runs what is listed below."
+    unmeasured = (
+        "This experiment is unmeasured. On a GPU node, <code>make book</code> runs it and adds the results here."
+    )
     return m.box(
         "What this rests on", family.machines(study.rows, m.count(total, "configuration"), m.paragraph(unmeasured))
     )
@@ -100,5 +102,17 @@ def published(study: Study, topic: str) -> Html:
     return m.join([*parts, m.paragraph("From {}.", m.join(titles, "; "))])
 
 
-def takeaway(sentences: Sequence[Html], otherwise: str) -> Html:
-    return m.box("Takeaway", sentences or [m.paragraph("{}", otherwise)], "tip")
+def share_of_peak() -> Html:
+    """The one published pair of a benchmark's speed and real work's."""
+    by_quantity = {f.quantity: f for f in figures("conversations")}
+    peak, real = by_quantity.get("Synthetic concurrent decode"), by_quantity.get("Coding sessions, on average")
+    if not peak or not real:
+        return Html()
+    text = "{} {} coding sessions drew {} tok/s from {}: {} of its benchmark speed."
+    return m.paragraph(
+        text, m.badge("published"), real.at_once, m.number(real.value), real.case, m.percent(real.value / peak.value)
+    )
+
+
+def takeaway(sentences: Sequence[Html]) -> Html:
+    return m.box("Takeaway", sentences, "tip")

@@ -59,7 +59,14 @@ def chart(study: Study) -> Chart:
         axes.yaxis.set_major_formatter(THOUSANDS)
         axes.grid()
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower left")
-    return Chart(figure, "The speed of all users together, and of each, against the requests in flight")
+    data = [
+        {"case": name, "evidence": kind, "speed_of": panel.lower(), "at_once": n, "tok_s": tok_s}
+        for (name, kind), points in series.items()
+        for panel in _PANELS
+        for n, tok_s in points[panel].items()
+    ]
+    alt = "The speed of all users together, and of each, against the requests in flight"
+    return Chart(figure, alt, data, study.rows, "Dotted lines only join the published points.")
 
 
 def table(study: Study) -> Html:
@@ -81,7 +88,7 @@ def takeaway(study: Study) -> Html:
     text = "{} {}: from {} to {} at once, all users together go from {} to {} tok/s."
     sentences = [
         m.paragraph(
-            text, m.badge("measured"), name, *map(_at_once, ends), *(m.figure(x.row.tok_s[x.name]) for x in ends)
+            text, m.traced(ends[0].row), name, *map(_at_once, ends), *(m.figure(x.row.tok_s[x.name]) for x in ends)
         )
         for name, lines in _curves(study).items()
         if len(ends := lines[:: len(lines) - 1 or 1]) == 2 and lines[0].row.may_win
@@ -92,4 +99,4 @@ def takeaway(study: Study) -> Html:
     for case, (first, *_, last) in ((case, some) for case, some in totals.items() if len(some) > 1):
         figures = first.at_once, last.at_once, m.number(first.value), m.number(last.value)
         sentences.append(m.paragraph(text, m.badge("published"), case, *figures))
-    return common.takeaway([*sentences, m.paragraph("Compare machines at the load that you will run.")], "")
+    return common.takeaway([*sentences, m.paragraph("Compare machines at the load that you will run.")])

@@ -1,6 +1,6 @@
 """The real-traffic chart: what a server did over time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from textwrap import fill
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
+from inferbook.analysis.rows import Row
 from inferbook.report.canvas import BLUE, GREEN, ORANGE, PURPLE, RED, THOUSANDS, Chart, new_figure
 
 
@@ -45,11 +46,19 @@ def _draw(panels: Sequence[Axes], course: Course) -> None:
         axes.set_xlabel(course.unit)
 
 
-def chart(courses: Sequence[tuple[str, Course]]) -> Chart:
+def _points(course: Course) -> Iterator[dict[str, object]]:
+    for name in ("prefill_tok_s", "decode_tok_s", "running", "waiting", "kv_share"):
+        times = course.edges[:-1] if name.endswith("tok_s") else np.asarray(course.times)
+        for time, value in zip(times, getattr(course, name), strict=True):
+            yield {"time": time, "in": course.unit, "quantity": name, "value": None if np.isnan(value) else value}
+
+
+def chart(courses: Sequence[tuple[str, Course]], rows: Sequence[Row] = ()) -> Chart:
     figure, keys = new_figure(0.3 + 3 * len(courses)), dict[str, Artist]()
     for part, (heading, course) in zip(figure.subfigures(len(courses), squeeze=False).flat, courses, strict=True):
         part.suptitle(fill(heading, 75), x=0.01, ha="left", fontsize=9, fontweight="bold")
         _draw(panels := list(part.subplots(2, 2, sharex=True).flat), course)
         keys |= {label: handle for handle, label in zip(*panels[2].get_legend_handles_labels(), strict=True)}
     figure.legend(handles=list(keys.values()), loc="outside lower left", ncols=3)
-    return Chart(figure, "Prefill, decode, requests and KV cache use over time, from the server's own metrics")
+    data = [{"case": heading.strip(), **point} for heading, course in courses for point in _points(course)]
+    return Chart(figure, "Prefill, decode, requests and KV cache use over time, from the server's metrics", data, rows)

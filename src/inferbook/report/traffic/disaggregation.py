@@ -5,7 +5,7 @@ from inferbook.analysis.rows import Value, mean
 from inferbook.analysis.study import Study
 from inferbook.report import markup as m
 from inferbook.report.markup import Html
-from inferbook.report.traffic import common, goodput
+from inferbook.report.traffic import common, expected, goodput
 from inferbook.report.traffic.common import Line
 from inferbook.store.records import Run
 
@@ -75,11 +75,11 @@ def takeaway(study: Study) -> Html:
     lines, text = _lines(study), "{} Under “{}”, {} gives {:.2f} times what copies do ({}). {} {}"
     sentences = [
         m.paragraph(
-            *(text, m.badge("measured"), line.name, common.title(line.row, study), gain.value, _span(gain)),
+            *(text, m.traced(line.row), line.name, common.title(line.row, study), gain.value, _span(gain)),
             *(verdict(gain) if line.row.may_win else "", line.verdict),
         )
         for line in lines
         if (gain := _gain(line, lines))
     ]
     otherwise = "No figure on record shows that splitting beats plain copies on these cards, or that it does not."
-    return common.takeaway(sentences, otherwise)
+    return common.takeaway(sentences or [m.paragraph(otherwise), *expected.balance_sentences(study)])

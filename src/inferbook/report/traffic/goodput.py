@@ -9,9 +9,9 @@ from inferbook.analysis import economics, traffic
 from inferbook.analysis.rows import Value, mean
 from inferbook.analysis.study import Study
 from inferbook.report import markup as m
-from inferbook.report.canvas import GREY, Chart, new_figure
+from inferbook.report.canvas import GREY, Chart, about, new_figure
 from inferbook.report.markup import Html
-from inferbook.report.traffic import common
+from inferbook.report.traffic import common, expected
 from inferbook.report.traffic.common import Line
 from inferbook.sizing import cost
 from inferbook.spec.prices import Prices
@@ -39,7 +39,7 @@ def _rate_text(value: Value) -> str:
 
 
 def _people(value: Value, prices: Prices) -> str:
-    return f"{value.value * 3600 / prices.activity.requests_per_hour:,.0f}"
+    return f"{prices.activity.people(value.value):,.0f}"
 
 
 def _cost(line: Line, value: Value | None, prices: Prices) -> str:
@@ -78,9 +78,10 @@ def chart(study: Study) -> Chart | Html:
     if not (lines := [line for line in common.lines(study, "goodput") if _over(line, lambda x: x.peak_rate)]):
         return Html()
     figure = new_figure(2.9 + 0.2 * len(lines))
-    axes = figure.subplots()
+    axes, data = figure.subplots(), []
     for i, line in enumerate(lines):
         probes = [probe for run in line.runs if run.offered for probe in run.offered.probes]
+        data += [about(line.row, workload=line.name, **probe.model_dump()) for probe in probes]
         label = fill(f"{common.title(line.row, study)}: {line.name} {line.verdict}", 85)
         points = [probe.rate for probe in probes], [probe.met / probe.requests for probe in probes]
         axes.plot(*points, "os^Dv"[i % 5], color=common.COLOURS[i % 6], ms=4.5, label=label)
@@ -90,18 +91,19 @@ def chart(study: Study) -> Chart | Html:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid()
     figure.legend(loc="outside lower left")
-    return Chart(figure, "The share of requests that met the targets at each arrival rate that was tried")
+    alt = "The share of requests that met the targets at each arrival rate that was tried"
+    return Chart(figure, alt, data, [line.row for line in lines])
 
 
 def takeaway(study: Study, prices: Prices) -> Html:
     text = "{} {} takes {} requests a second of “{}”, {} of its peak: {} people {} {}"
     sentences = [
         m.paragraph(
-            *(text, m.badge("measured"), common.title(line.row, study), m.figure(good, _rate_text(good)), line.name),
+            *(text, m.traced(line.row), common.title(line.row, study), m.figure(good, _rate_text(good)), line.name),
             *(f"{good.value / peak.value:.0%}", _people(good, prices), m.badge("predicted"), line.verdict),
         )
         for line in common.lines(study, "goodput")
         if (good := rate(line)) and (peak := _over(line, lambda x: x.peak_rate))
     ]
-    otherwise = "No rate is on record that meets the targets. Until one is, read every peak speed as a ceiling."
-    return common.takeaway(sentences, otherwise)
+    caution = m.paragraph("No rate is on record that meets the targets, so read every peak as a ceiling.")
+    return common.takeaway(sentences or [*expected.peak_sentences(study, prices), caution])

@@ -13,7 +13,7 @@ from inferbook.analysis.study import Study
 from inferbook.report import markup as m
 from inferbook.report.canvas import GREY, THOUSANDS, Chart, new_figure
 from inferbook.report.markup import Html
-from inferbook.report.traffic import common
+from inferbook.report.traffic import common, expected
 from inferbook.report.traffic.common import Line
 from inferbook.spec.traffic import Intruder, Resent
 
@@ -73,7 +73,13 @@ def chart(study: Study) -> Chart | Html:
         for x, ls, text in (("o", "-", "cold"), ("s", "--", "warm"))
     ]
     figure.legend(handles=[*axes.get_legend_handles_labels()[0], *keys], loc="outside lower left", handlelength=4)
-    return Chart(figure, "Time to the first token against the prompt's length, cold and with the prefix cache warm")
+    data = [
+        {"case": name, "evidence": "measured", "prompt_tokens": length, "cold_s": cold.value, "warm_s": warm.value}
+        for name, points in curves.items()
+        for length, cold, warm in points
+    ]
+    alt = "Time to the first token against the prompt's length, cold and with the prefix cache warm"
+    return Chart(figure, alt, data, study.rows)
 
 
 def _felt(line: Line, field: str) -> Value | None:
@@ -108,7 +114,9 @@ def takeaway(study: Study) -> Html:
         if (before := _felt(line, "before_tok_s")) and (during := _felt(line, "during_tok_s")):
             figures = common.title(line.row, study), _length(line), m.figure(before), m.figure(during)
             sentences.append(m.paragraph(text, m.badge("measured"), *figures))
-    otherwise = (
-        "The published wait for a full context is long. No figure is on record for a warm prompt, or for bystanders."
-    )
-    return common.takeaway(sentences, otherwise)
+    text = "{} {}. {}: {:g} {}."
+    told = [
+        m.paragraph(text, m.badge("published"), f.case, f.quantity, f.value, f.unit)
+        for f in common.figures("long-context")[:1]
+    ]
+    return common.takeaway([*(sentences or expected.wait_sentences(study)), *told])

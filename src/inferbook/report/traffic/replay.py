@@ -1,5 +1,6 @@
 """Conversations and traces: what the people got, and what the server did meanwhile."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from inferbook.report.markup import Html
 from inferbook.report.traffic import common, course
 from inferbook.report.traffic.common import Line
 from inferbook.report.traffic.course import Course
+from inferbook.spec.traffic import Arrival
 from inferbook.store.records import Moment
 
 _KINDS = ("conversations", "trace")
@@ -69,8 +71,28 @@ def timelines(study: Study) -> Chart | Html:
     if not (found := [(line, moments) for line, moments in stored if len(moments) > 1]):
         return Html()
     return course.chart(
-        [(f"{x.name}: {common.title(x.row, study)} (measured) {x.verdict}", _course(moments)) for x, moments in found]
+        [(f"{x.name}: {common.title(x.row, study)} (measured) {x.verdict}", _course(moments)) for x, moments in found],
+        study.rows,
     )
+
+
+def demand(study: Study) -> Html:
+    """What each trace asks of a server."""
+
+    def line(name: str, trace: Sequence[Arrival]) -> list[object]:
+        seconds, each_minute = max(1, trace[-1].time_s), Counter(one.time_s // 60 for one in trace)
+        tokens = (sum(one.input_len for one in trace), sum(one.output_len for one in trace))
+        return [name, f"{len(trace):,}", f"{max(each_minute.values()):,}", *(m.number(n / seconds) for n in tokens)]
+
+    lines = [line(*named) for e in study.experiments for named in e.traces.items()]
+    head = [
+        "Trace",
+        "Requests",
+        "In its busiest minute",
+        common.unit("Prompts", "tok/s"),
+        common.unit("Answers", "tok/s"),
+    ]
+    return m.table(head, lines, range(1, 5)) if lines else Html()
 
 
 def _synthetic(line: Line) -> Value | None:
@@ -84,9 +106,10 @@ def takeaway(study: Study) -> Html:
         share = f", {m.percent(speed.value / peak.value)} of its synthetic speed" if peak else ""
         text = "{} Under “{}”, {} wrote {} tok/s{}. Its cache held {} of the prompts. {}"
         parts = line.name, common.title(line.row, study), m.figure(speed), share, _cached(line), line.verdict
-        return m.paragraph(text, m.badge("measured"), *parts)
+        return m.paragraph(text, m.traced(line.row), *parts)
 
     note = m.paragraph(
         "An average under real traffic tells what was asked of the server. The queue tells if it kept up."
     )
-    return common.takeaway([*map(sentence, common.lines(study, *_KINDS)), note], "")
+    talks = any(w.kind == "conversations" for e in study.experiments for w in e.workloads.values())
+    return common.takeaway([*map(sentence, common.lines(study, *_KINDS)), *[common.share_of_peak()] * talks, note])

@@ -2,17 +2,19 @@
 
 import itertools
 import json
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import browser
 import pytest
 from matplotlib.text import Text
 from support import ROOT, page
 
 from inferbook import sweep
-from inferbook.report import costs, family, overview, power
+from inferbook.report import costs, family, overview, power, scaling
 from inferbook.report.canvas import Chart
 from inferbook.report.traffic import concurrency, goodput, long_context, replay
 from inferbook.spec.experiment import load_all
@@ -71,8 +73,12 @@ def test_make_book_on_a_gpu_node(node, monkeypatch):
     capped = sum(bool(c.settings.power_cap_w) for c in rest)
     assert f"{capped} of {capped} configurations" in page(node.root, "power")
     assert f"{sum(by_name[name].family for name, _ in expected) - capped} of" in page(node.root, "overview")
-    html = "".join(path.read_text() for path in node.root.glob("_build/html/**/*.html"))
+    written = (path for path in node.root.glob("_build/html/**/*") if path.suffix in (".html", ".txt", ".csv"))
+    html = "".join(path.read_text() for path in written)
     assert str(node.root.parent) not in html
+    assert "two-card article" not in page(node.root, "overview").partition("These rank")[0]
+    assert re.search(r"speeds differ from the published ones by .* measured", page(node.root, "claims"))
+    assert browser.faults(node.root / "_build/html") == []
 
     monkeypatch.chdir(node.root)
     whole = sweep.study("experiments", "results/local")
@@ -81,6 +87,7 @@ def test_make_book_on_a_gpu_node(node, monkeypatch):
     charts += [concurrency.chart(studies.pop("concurrency")), goodput.chart(studies.pop("goodput"))]
     charts += [replay.timelines(studies.pop(name)) for name in ("conversations", "trace")]
     charts += [long_context.chart(studies.pop("long-context")), goodput.chart(studies.pop("disaggregation"))]
-    charts += [power.chart(studies.pop("power")), power.public_chart(), *map(family.trade_off, studies.values())]
+    charts += [power.chart(studies.pop("power")), power.public_chart(), scaling.chart()]
+    charts += map(family.trade_off, studies.values())
     assert all(isinstance(chart, Chart) for chart in charts)
     assert [overlaps(chart) for chart in charts] == [[]] * len(charts)

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 
+import browser
 import pytest
 from capacity_check import assert_capacity_agrees
 from support import INFERBOOK, ROOT, page
@@ -143,3 +144,7 @@ def test_the_capacity_model_agrees_with_every_start(runs):
 def test_the_book_shows_the_failure_and_warns_of_dummy_weights(runs):
     assert "fp8 is not supported by the CPU attention backend" in page(SCRATCH, "gemma")
     assert "dummy weights" in page(SCRATCH, "overview")
+
+
+def test_every_page_of_the_book_works_in_a_browser(runs):
+    assert browser.faults(SCRATCH / "_build/html") == []

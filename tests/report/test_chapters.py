@@ -31,8 +31,8 @@ def test_failures_and_skips_are_shown_and_never_win(node, study):
     assert "/home/someone" not in failures
     assert "25% lost" in family.speeds(study())
     assert "skipped: needs 4 GPUs; this machine has 2" in family.matrix(study())
-    assert "not yet a speed" in family.takeaway(study())
-    assert "cannot be set against" in family.trade_off(study())
+    assert "No usable speed" in family.takeaway(study())
+    assert family.trade_off(study()) == ""
 
 
 def test_a_retry_supersedes_its_failure(node, study):

@@ -33,7 +33,8 @@ def _token_cost(row: Row, prices: Prices, workload: str) -> Html:
     expected, full = (economics.cost(row, prices, workload, share) for share in (prices.utilization, 1))
     if not expected or not full:
         return Html("–")
-    note = f"a million output tokens, at {m.percent(prices.utilization)} utilization; {m.money(full, prices.currency)} at full use"
+    share, least = m.percent(prices.utilization), m.money(full, prices.currency)
+    note = f"a million output tokens, at {share} utilization; {least} at full use"
     return _fact(m.money(expected, prices.currency), _PREDICTED, note)
 
 
@@ -99,6 +100,23 @@ def _long(study: Study, prices: Prices) -> Html:
         "Cost": _fact(m.money(monthly / n, prices.currency), _PREDICTED, "a month for each of these sessions"),
     }
     return _card(*use, answer, facts)
+
+
+def takeaway(study: Study, prices: Prices) -> Html:
+    chosen = {
+        "For a shared endpoint, run": answers.shared(study, prices),
+        "For one fast user, run": answers.fast(study),
+        "For long contexts, run": answers.long(study),
+    }
+    parts = [
+        m.paragraph("{} <strong>{}</strong> as {} {}", lead, x.row.title, x.row.label, m.traced(x.row))
+        for lead, x in chosen.items()
+        if x
+    ]
+    advice = "Then test the answers on your own tasks, and the speed on your own traffic."
+    return m.box(
+        "Takeaway", [*parts, m.paragraph(advice if parts else "No GPU figure is on record to choose by.")], "tip"
+    )
 
 
 def uses(study: Study, prices: Prices) -> Html:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from inferbook.analysis import economics
+from inferbook.analysis import answers, economics
 from inferbook.analysis.capacity import model_of
 from inferbook.analysis.study import Study
 from inferbook.errors import InputError
@@ -95,7 +95,8 @@ def data(study: Study, prices: Prices) -> dict[str, Any]:
         with suppress(InputError):
             found[title] = _model(model, [x for x in reversed(pool.FORMATS) if x in used] or ["bf16"], fit)
     facts = {"seconds": cost.SECONDS_PER_MONTH, "currency": prices.currency, "interval": fit.factors["output_tok_s"]}
-    return facts | {"models": found}
+    first = answer.row.title if (answer := answers.shared(study, prices)) else None
+    return facts | {"models": dict(sorted(found.items(), key=lambda item: item[0] != first))}
 
 
 def form(study: Study, prices: Prices) -> Html:

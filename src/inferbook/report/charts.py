@@ -126,7 +126,7 @@ def headline(rows: Sequence[Row]) -> Chart:
     keys += [Patch(fc=GREY if k == "measured" else "white", ec=GREY, hatch="////", label=k) for k in kinds]
     figure.legend(handles=[*keys, *doubt_keys(_doubts(rows, PREFILL, CONCURRENT))], loc="outside lower center", ncols=4)
     data = [about(row, **_speeds(row, *titles)) for row in rows]
-    return Chart(figure, "The speed of each model in its best configuration", data, rows)
+    return Chart(figure, f"Bars of the speed for many users, of {markup.count(len(rows), 'configuration')}", data, rows)
 
 
 def cost_curves(rows: Sequence[Row], prices: Prices) -> Chart:

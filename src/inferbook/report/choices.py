@@ -38,7 +38,7 @@ def table(study: Study, axes: Sequence[str] = contrasts.AXES) -> Html:
         for one in found
     )
     sheet = m.table(["Configuration", "Evidence", *(f"For {use}" for use in _USES.values())], lines, [2, 3])
-    return m.folded(f"All {m.count(len(found), 'pair')} that differ in one choice", sheet) if found else Html()
+    return m.folded("The pairs that differ in one choice", sheet) if found else Html()
 
 
 def sentences(study: Study, axes: Sequence[str] = contrasts.AXES) -> list[Html]:

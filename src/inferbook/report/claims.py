@@ -27,23 +27,22 @@ def _checked() -> list[Checked]:
     return _read(project.root())
 
 
-def _amount(value: float, unit: str, digits: int = 3) -> str:
-    if unit == "$":
+def _amount(value: float, claim: Claim) -> str:
+    """In three digits, or in as many as the claim has."""
+    if (unit := claim.unit) == "$":
         return m.money(value, unit)
+    digits = max(3, len(f"{claim.value:f}".replace(".", "").strip("0")))
     text = f"{float(f'{value:.{digits}g}'):,.10g}"
     return text + unit if unit in ("%", "×") else f"{text} {unit}"
 
 
 def _line(one: Checked) -> list[object]:
     c, (kind, mark) = one.claim, _MARKS[one.verdict]
-    other = f" {c.otherwise}: {_amount(one.otherwise, c.unit)}." if one.otherwise is not None else ""
+    other = f" {c.otherwise}: {_amount(one.otherwise, c)}." if one.otherwise is not None else ""
     wider = m.small(f"within {m.percent(c.tolerance)}") if c.tolerance != _USUAL and one.verdict == HOLDS else ""
     return [
         m.html('<div class="cause">{}{}</div>', c.claim, m.small(f"{c.assumed}{other} “{c.section}”")),
-        *(
-            _amount(c.value, c.unit, 6),
-            "–" if one.ours is None else _amount(one.ours, c.unit, 3 + ("." in f"{c.value:.4g}"[2:3])),
-        ),
+        *("–" if value is None else _amount(value, c) for value in (c.value, one.ours)),
         m.html('<span class="verdict {}">{} {}</span>{}', kind, mark, one.verdict, wider),
     ]
 
@@ -78,8 +77,8 @@ def measured(study: Study) -> Html:
     if not (pairs := list(claims.pairs(study))):
         speeds = sum(figure.metric == "tok_s" for figure in study.figures)
         text = (
-            "The {} {} speeds in this report cannot be checked without the cards. On a GPU node, <code>make book</code> "
-            "sets its own measurements beside those whose configuration is stated."
+            "The {} {} speeds in this report cannot be checked without the cards. On a GPU node, "
+            "<code>make book</code> sets its own measurements beside those whose configuration is stated."
         )
         return m.paragraph(text, speeds, m.badge("published"))
     head = ["Configuration", "Published", "Measured", "Difference", "Evidence"]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from inferbook.analysis import intervals
 from inferbook.analysis.rows import Row
 from inferbook.analysis.study import Study, best, speed
-from inferbook.report import charts, choices
+from inferbook.report import charts, choices, predictions
 from inferbook.report import markup as m
 from inferbook.report.canvas import Chart
 from inferbook.report.markup import Html
@@ -100,11 +100,11 @@ def speeds(study: Study) -> Html:
 
 
 def trade_off(study: Study) -> Chart | Html:
-    """Aggregate against single-stream speed, for the configurations that have both and lost no request."""
-    drawn = {n: r for n, r in _numbered(study).items() if {SINGLE, CONCURRENT} <= {*r.tok_s} and not r.failures}
-    if not drawn:
-        return m.paragraph("No configuration here has both speeds on record, so they cannot be set against each other.")
-    return charts.trade_off(drawn)
+    """Aggregate against single-stream speed, or else the first alone, of the configurations that lost no request."""
+    whole = {n: row for n, row in _numbered(study).items() if CONCURRENT in row.tok_s and not row.failures}
+    if both := {n: row for n, row in whole.items() if SINGLE in row.tok_s}:
+        return charts.trade_off(both)
+    return charts.headline(list(whole.values())) if whole else Html()
 
 
 def capacity(study: Study) -> Html:
@@ -125,7 +125,7 @@ def _kv_tokens(row: Row) -> Html:
 
 
 def _context(row: Row) -> str:
-    return f"{row.runs[0].identity.flags['max-model-len']:,}" if row.configuration else "–"
+    return f"{row.runs[0].identity.flags['max-model-len']:,}" if row.configuration else "not stated"
 
 
 def _state(study: Study, e: Experiment, c: Configuration) -> str:
@@ -191,7 +191,8 @@ def takeaway(study: Study) -> Html:
     ]
     lead = "The fastest configurations on record that are not known to lose requests or overstate their speed:"
     if not sentences:
-        lead = "There is not yet a speed to choose a configuration by."
+        sentences = predictions.fastest(study)
+        lead = "No usable speed is on record for these workloads." + " The speed model expects this:" * bool(sentences)
     roomiest = [
         m.paragraph(
             "<strong>Most context:</strong> {} ({}), with {} tokens of cache {}",
@@ -205,5 +206,4 @@ def takeaway(study: Study) -> Html:
         )
         if row.kv_tokens
     ]
-    changes = choices.sentences(study) if len(study.experiments) == 1 else []
-    return m.box("Takeaway", [m.paragraph(lead), *sentences, *roomiest, *changes], "tip")
+    return m.box("Takeaway", [m.paragraph(lead), *sentences, *roomiest, *choices.sentences(study)], "tip")

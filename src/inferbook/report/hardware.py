@@ -5,9 +5,10 @@ from functools import cache
 
 from inferbook.analysis.planning import options, ranking
 from inferbook.analysis.planning.ranking import Choice, Need
+from inferbook.analysis.study import Study
 from inferbook.report import markup as m
+from inferbook.report import predictions
 from inferbook.report.markup import Html
-from inferbook.report.predictions import rounded
 from inferbook.report.sessions import SERVERS, length, predicted
 from inferbook.sizing import cards, models
 from inferbook.sizing.cards import Card
@@ -56,19 +57,14 @@ def _fewest(use: Use, card_id: str) -> Choice | None:
 def sheet() -> Html:
     lines = [
         [
-            _short(c),
-            f"{c.memory_gib:.0f}",
-            m.number(c.bandwidth_gb_s),
-            m.number(c.bf16_tflops or 0),
-            m.number(c.power_w),
+            *(_short(c), f"{c.memory_gib:.0f}", *map(m.number, (c.bandwidth_gb_s, c.bf16_tflops or 0, c.power_w))),
+            "NVLink" if c.nvlink_gb_s else f"PCIe {c.pcie_generation}",
         ]
-        + ["NVLink" if c.nvlink_gb_s else f"PCIe {c.pcie_generation}"]
         for c in _cards()
     ]
     head = ["Card", "Memory (GiB)", "Bandwidth (GB/s)", "BF16 (TFLOPS)", "Power (W)", "Link"]
-    return m.join(
-        [m.paragraph("These are the data sheets’ figures {}", m.badge("published")), m.table(head, lines, range(1, 5))]
-    )
+    note = m.paragraph("{} The last chapter has their sources. Memory is what a card offers to programs.", m.badge("published"))
+    return m.join([note, m.table(head, lines, range(1, 5))])
 
 
 def table() -> Html:
@@ -78,7 +74,10 @@ def table() -> Html:
         layout = choice.option.layout
         how = m.small(str(layout).upper()) if layout.gpus > 1 else ""
         return m.html(
-            "<strong>{}</strong>{}{}", layout.gpus, how, m.small(f"{rounded(round(1000 / tpot_ms.value))} tok/s")
+            "<strong>{}</strong>{}{}",
+            layout.gpus,
+            how,
+            m.small(f"{predictions.rounded(round(1000 / tpot_ms.value))} tok/s"),
         )
 
     def about(use: Use) -> Html:
@@ -94,6 +93,10 @@ def table() -> Html:
     return m.join([m.table(head, lines, range(1, len(head))), m.paragraph("{}", m.small(legend))])
 
 
+def errors(study: Study) -> Html:
+    return m.join(predictions.errors(study))
+
+
 def takeaway() -> Html:
     by_count: dict[int, list[str]] = {}
     for use in _USES:
@@ -101,12 +104,13 @@ def takeaway() -> Html:
         by_count.setdefault(choice.option.layout.gpus if choice else 0, []).append(use.name[0].lower() + use.name[1:])
     ours, label = _short(cards.find(CARD)), m.badge("predicted")
     parts = [
-        m.paragraph("<strong>{} × {}</strong> will do for {} {}", n, ours, "; ".join(uses), label)
+        m.paragraph("<strong>{} × {}</strong> will do for {} {}", n, ours, " and ".join(uses), label)
         for n, uses in sorted(by_count.items())
         if n
     ]
     for use in (use for use in _USES if not _fewest(use, CARD)):
         others = " or ".join(_short(card) for card in _cards() if _fewest(use, card.id))
-        instead = f"It takes the {others}" if others else "It is beyond the other cards here too"
-        parts.append(m.paragraph("<strong>{}</strong> is beyond one server of them. {} {}", use.name, instead, label))
+        instead = f"The {others} meets it" if others else "So it does on the other cards"
+        text = "<strong>{}</strong>, at our example’s load, misses its target on {} of them. {} {}"
+        parts.append(m.paragraph(text, use.name, SERVERS[-1], instead, label))
     return m.box("Takeaway", parts, "tip")

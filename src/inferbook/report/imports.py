@@ -37,5 +37,5 @@ def table(study: Study) -> Html:
         return Html()
     lines = m.by_model((run.facts.model or "Model not stated", _line(run)) for run in study.imported)
     head = ["Deployment", "Load", m.html("Output{}", m.small("tok/s")), "Verdict", "Evidence"]
-    text = "Other people’s runs were imported too. Their loads differ from ours and from each other's, so they enter no ranking. Lengths are means."
+    text = "Other people’s runs were imported too. Their loads differ, so they enter no ranking. Lengths are means."
     return m.join([m.paragraph(text), m.folded(m.count(len(study.imported), "run"), m.table(head, lines, [2]))])

@@ -90,6 +90,6 @@ def takeaway(study: Study) -> Html:
     outcome = f"See above for what went wrong: {m.verdict(row)}." if m.verdict(row) else "Every run passed its checks."
     return m.box(
         "Takeaway",
-        [m.paragraph("{}, {:,} of {:,} requests completed {} {}", place, *done, m.traced(row), outcome)],
+        [m.paragraph("{}, {:,} of {:,} requests completed. {} {}", place, *done, outcome, m.traced(row))],
         "tip",
     )

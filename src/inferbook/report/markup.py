@@ -123,7 +123,7 @@ def intervals(values: Iterable[Value]) -> str:
 
 def verdict(row: Row) -> str:
     """What is wrong with a row's runs, in a few words. Empty if nothing is."""
-    lost = (failure.cause.name if failure.cause else "lost requests" for failure in row.failures)
+    lost = (f.cause.name if f.cause else "lost requests" if f.workload else "did not start" for f in row.failures)
     return ", ".join(dict.fromkeys([*lost, *(f"† {doubt.name}" for doubt in row.doubts)]))
 
 

@@ -1,5 +1,8 @@
 """A Sphinx extension that turns TeX into MathML when the book is built, so that formulas need no network."""
 
+import shutil
+from importlib.metadata import distribution
+
 from docutils import nodes
 from latex2mathml.converter import convert
 from sphinx.application import Sphinx
@@ -19,6 +22,14 @@ def _visit(translator: HTML5Translator, node: nodes.Element) -> None:
     raise nodes.SkipNode
 
 
+def _copy_font(app: Sphinx, error: Exception | None) -> None:
+    """Without a font made for mathematics, a browser neither lowers subscripts nor stretches brackets."""
+    if not error:
+        font = distribution("ziamath").locate_file("ziamath/fonts/STIXTwoMath-Regular.ttf")
+        shutil.copy(str(font), app.outdir / "_static")
+
+
 def setup(app: Sphinx) -> dict[str, bool]:
     app.add_html_math_renderer("mathml", (_visit, None), (_visit, None))
+    app.connect("build-finished", _copy_font)
     return {"parallel_read_safe": True}

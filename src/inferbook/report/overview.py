@@ -15,7 +15,7 @@ def basis(study: Study) -> Html:
     """Says first of all whether anything was measured on the card that the report is about."""
     parts = family.coverage(study)
     if not any(CARD in run.identity.hardware.name for row in study.family_rows for run in row.runs):
-        text = "<strong>None of these models was measured on an {}.</strong> Its speeds here are {} or {}."
+        text = "<strong>None of these models was measured on an {}.</strong> Their speeds on it are {} or {}."
         parts.insert(0, m.paragraph(text, CARD, m.badge("published"), m.badge("predicted")))
     return m.box("What this rests on", parts)
 
@@ -26,7 +26,7 @@ def _best(study: Study) -> list[Row]:
 
 def headline(study: Study) -> Chart | Html:
     rows = _best(study)
-    return charts.headline(rows) if rows else m.paragraph("No model has a concurrent decode speed yet.")
+    return charts.headline(rows) if rows else Html()
 
 
 def headline_table(study: Study) -> Html:

@@ -1,5 +1,6 @@
 """Predicted speeds beside the published and measured ones."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
 
@@ -10,7 +11,8 @@ from inferbook.report import markup as m
 from inferbook.report.markup import Html
 from inferbook.sizing.speed.prediction import Interval
 from inferbook.sizing.validation import CARD
-from inferbook.spec.workload import PREFILL
+from inferbook.spec.configuration import Configuration
+from inferbook.spec.workload import CONCURRENT, PREFILL, SINGLE
 
 
 def rounded(value: float) -> str:
@@ -23,6 +25,10 @@ def interval(figure: Interval | None) -> object:
     return m.html("{}{}", rounded(figure.value), m.small(f"{rounded(figure.low)}–{rounded(figure.high)}"))
 
 
+def label(c: Configuration) -> str:
+    return f"{c.settings.weights} {c.settings.layout}".upper().replace("1GPU", "1 GPU")
+
+
 def _beside(one: Expected, row: Row, workload: str) -> object:
     if (error := one.error(row, workload)) is None:
         return "–"
@@ -32,8 +38,8 @@ def _beside(one: Expected, row: Row, workload: str) -> object:
 def _lines(found: Sequence[Expected], study: Study) -> Iterator[tuple[str, Sequence[object]]]:
     for one in found:
         c, card = one.configuration, m.small(one.card.title) if one.card.id != CARD else ""
-        label = f"{c.settings.weights.upper()} {c.settings.layout.upper().replace('1GPU', '1 GPU')}"
-        yield c.title, [label, m.html("{}{}", m.badge("predicted"), card), *map(interval, map(one.tok_s, WORKLOADS))]
+        cells = map(interval, map(one.tok_s, WORKLOADS))
+        yield c.title, [label(c), m.html("{}{}", m.badge("predicted"), card), *cells]
         for row in (row for row in one.rows if any(one.error(row, name) is not None for name in WORKLOADS)):
             yield c.title, ["", m.evidence(row, study), *(_beside(one, row, name) for name in WORKLOADS)]
 
@@ -54,6 +60,26 @@ def table(study: Study) -> Html:
     if missing := dict.fromkeys(one.configuration.name for one in found if not one.by_workload):
         note += f" Not in the catalogue, or predicted not to fit: {', '.join(missing)}."
     return m.join([_table(known, study), m.paragraph("{}", m.small(note))])
+
+
+def fastest(study: Study) -> list[Html]:
+    """Each model's best layout for many users, card for card, and for one."""
+    speeds = defaultdict[str, dict[str, tuple[float, str]]](dict)
+    for one in (one for one in expected(study) if one.card.id == CARD):
+        c = one.configuration
+        for workload, cards in ((CONCURRENT, c.layout.gpus), (SINGLE, 1)):
+            if (found := one.tok_s(workload)) and found.value / cards > speeds[c.title].get(workload, (0,))[0]:
+                speeds[c.title][workload] = found.value / cards, label(c)
+    words = {CONCURRENT: "{1} for many users, at {0} tok/s a card", SINGLE: "{1} for one, at {0} tok/s"}
+    return [
+        m.paragraph(
+            "<strong>{}:</strong> {} {}",
+            title,
+            "; ".join(words[workload].format(rounded(tok_s), name) for workload, (tok_s, name) in best.items()),
+            m.badge("predicted"),
+        )
+        for title, best in speeds.items()
+    ]
 
 
 def _errors(found: Sequence[Expected], evidence: str, prefill: bool) -> list[float]:

@@ -41,8 +41,8 @@ def summary() -> Html:
         for errors in zip(*((s.error, s.textbook_error) for s in found), strict=True)
     ]
     text = (
-        "Given the pool that its log states, our figure is within {} of vLLM's in {} of {} {} start-ups. The textbook "
-        "formula is in {}."
+        "Given the pool that its log states, our count of sessions is within {} of vLLM's in {} of {} {} start-ups. "
+        "The textbook formula is in {}."
     )
     return m.paragraph(text, m.percent(validation.TOLERANCE), close[0], len(found), m.badge("published"), close[1])
 

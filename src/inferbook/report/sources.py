@@ -27,20 +27,23 @@ def versions(built: bool) -> Html:
         ("vLLM, unless a run names another", engine.DEFAULT_VERSION),
         *((x.name, x.version) for x in (tools.AIPERF, tools.ROUTER, tools.NIXL)),
     ]
-    lines: list[list[object] | str] = ["Measuring", *([name, version, "below"] for name, version in pinned)]
-    if built:
-        lines += ["Building these pages", ["inferbook", metadata("inferbook")["Version"], "–"]]
-        lines += [["Python", platform.python_version(), "PSF-2.0"]]
-        lines += [[name, metadata(name)["Version"], _licence(name)] for name in _BUILDERS]
-    return m.table(["Program", "Version", "Licence"], lines)
+    builders = [
+        ("inferbook", metadata("inferbook")["Version"], "–"),
+        ("Python", platform.python_version(), "PSF-2.0"),
+        *((name, metadata(name)["Version"], _licence(name)) for name in _BUILDERS),
+    ]
+    building = m.table(["To build these pages", "Version", "Licence"], builders) if built else Html()
+    return m.join([m.table(["To measure", "Version"], pinned), building])
 
 
 def runs(study: Study) -> Html:
     lines = (
         (
             row.origin,
-            [m.html("{}{}", row.title, m.small(row.label)), row.runs[0].experiment, len(row.runs)]
-            + [f"{max(run.stored_at for run in row.runs):%Y-%m-%d}", m.traced(row)],
+            [
+                *(m.html("{}{}", row.title, m.small(row.label)), row.runs[0].experiment, len(row.runs)),
+                *(f"{max(run.stored_at for run in row.runs):%Y-%m-%d}", m.traced(row)),
+            ],
         )
         for row in study.rows
         if row.runs
@@ -56,13 +59,8 @@ def credits() -> Html:
 
 
 def catalogue() -> Html:
-    lines = [
-        (kind, [x.title, m.breakable(x.source)])
-        for kind, x in (
-            *(("Cards", c) for c in cards.known().values()),
-            *(("Models", c) for c in models.known().values()),
-        )
-    ]
+    lines = [("Cards", [x.title, m.breakable(x.source)]) for x in cards.known().values()]
+    lines += [("Models", [x.title, m.breakable(x.source)]) for x in models.known().values()]
     return m.folded("The source of each card’s and model’s dimensions", m.table(["Name", "Source"], m.by_model(lines)))
 
 

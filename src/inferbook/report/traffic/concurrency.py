@@ -3,7 +3,7 @@
 from collections import defaultdict
 from textwrap import fill
 
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import LogLocator, NullLocator
 
 from inferbook.analysis.rows import Value, mean
 from inferbook.analysis.study import Study
@@ -55,6 +55,7 @@ def chart(study: Study) -> Chart:
         axes.set_xscale("log", base=2)
         axes.set(title=panel, xlabel="Requests at once", ylabel="tok/s", ylim=(0, None))
         axes.xaxis.set_major_formatter(THOUSANDS)
+        axes.xaxis.set_major_locator(LogLocator(2, numticks=9))
         axes.xaxis.set_minor_locator(NullLocator())
         axes.yaxis.set_major_formatter(THOUSANDS)
         axes.grid()

@@ -10,7 +10,7 @@ from inferbook.analysis.study import Study
 from inferbook.errors import InputError
 from inferbook.report import markup as m
 from inferbook.report.markup import Html
-from inferbook.report.predictions import interval, rounded
+from inferbook.report.predictions import interval, label, rounded
 from inferbook.report.sessions import predicted
 from inferbook.sizing import cards, cost
 from inferbook.sizing.speed.case import Load
@@ -21,7 +21,7 @@ from inferbook.spec.prices import Prices
 from inferbook.spec.traffic import AnyWorkload, Goodput, Resent
 from inferbook.spec.workload import Workload
 
-_CAVEAT = "For the RTX PRO 6000, with intervals. The model found prompts slower than the two-card article did."
+_CAVEAT = "For the RTX PRO 6000, with intervals. The chapter on predicting speed gives the errors for prompts."
 
 
 class Expected(NamedTuple):
@@ -33,9 +33,7 @@ class Expected(NamedTuple):
     @property
     def title(self) -> str:
         c = self.configuration
-        return ", ".join(
-            [c.title, f"{c.settings.weights} {c.settings.layout}".upper().replace("1GPU", "1 GPU"), *c.changes]
-        )
+        return ", ".join([c.title, label(c), *c.changes])
 
 
 def _figure(c: Configuration, load: Load, name: str) -> Interval | None:
@@ -44,11 +42,14 @@ def _figure(c: Configuration, load: Load, name: str) -> Interval | None:
     return None
 
 
+def _planned(study: Study) -> Iterator[tuple[Configuration, str, AnyWorkload]]:
+    return ((c, name, w) for e in study.experiments for c in e.configurations for name, w in e.workloads.items())
+
+
 def _each(study: Study, load_of: Callable[[AnyWorkload], Load | None], figure: str) -> Iterator[Expected]:
-    for e, c in ((e, c) for e in study.experiments for c in e.configurations if not c.layout.routed):
-        for name, load in ((name, load_of(w)) for name, w in e.workloads.items()):
-            if load and (found := _figure(c, load, figure)):
-                yield Expected(c, name, load, found)
+    for c, name, w in _planned(study):
+        if not c.layout.routed and (load := load_of(w)) and (found := _figure(c, load, figure)):
+            yield Expected(c, name, load, found)
 
 
 def _scaled(figure: Interval, factor: float) -> Interval:
@@ -99,9 +100,11 @@ def _waits(study: Study) -> list[Expected]:
 
 
 def waits(study: Study) -> Html:
-    lines = [(x.title, [f"{x.load.input_len:,}", interval(x.figure)]) for x in _waits(study)]
-    legend = f"{_CAVEAT} The longest prompts are outside the range of its fit."
-    return _table(["Prompt (tokens)", "Seconds to the first token, cold"], lines, legend)
+    found = {(x.load.input_len, x.title): x.figure for x in _waits(study)}
+    titles, lengths = list(dict.fromkeys(title for _, title in found)), sorted({n for n, _ in found})
+    what = "Seconds to the first token of a new prompt"
+    lines = [(what, [f"{n:,}", *(interval(found.get((n, title))) for title in titles)]) for n in lengths]
+    return _table(["Prompt (tokens)", *titles], lines, f"{_CAVEAT} The longest are outside the range of the fit.")
 
 
 def wait_sentences(study: Study) -> list[Html]:
@@ -115,15 +118,13 @@ def wait_sentences(study: Study) -> list[Html]:
 def _prompt_shares(study: Study) -> dict[tuple[str, str], tuple[Load, float]]:
     """Of one whole server's time, by model and workload."""
     found = {}
-    for e, c in ((e, c) for e in study.experiments for c in e.configurations if c.layout.copies > 1):
-        for name, w in ((name, w.peak() if isinstance(w, Goodput) else w) for name, w in e.workloads.items()):
-            if isinstance(w, Workload) and w.output_len > 1 and (c.title, name) not in found:
-                load = Load(w.longest_prompt, w.output_len, max(1, w.concurrency // c.layout.copies))
-                whole, prompts = (
-                    _figure(c, x, "output_tok_s") for x in (load, Load(load.input_len, 1, load.concurrency))
-                )
-                if whole and prompts:
-                    found[c.title, name] = load, whole.value / w.output_len / prompts.value
+    for c, name, workload in _planned(study):
+        w = workload.peak() if isinstance(workload, Goodput) else workload
+        if c.layout.copies > 1 and isinstance(w, Workload) and w.output_len > 1 and (c.title, name) not in found:
+            load = Load(w.longest_prompt, w.output_len, max(1, w.concurrency // c.layout.copies))
+            whole, prompts = (_figure(c, x, "output_tok_s") for x in (load, Load(load.input_len, 1, load.concurrency)))
+            if whole and prompts:
+                found[c.title, name] = load, whole.value / w.output_len / prompts.value
     return found
 
 

@@ -76,15 +76,18 @@ def timelines(study: Study) -> Chart | Html:
     )
 
 
-def demand(study: Study) -> Html:
-    """What each trace asks of a server."""
-
-    def line(name: str, trace: Sequence[Arrival]) -> list[object]:
+def _demands(study: Study) -> list[list[str]]:
+    def line(name: str, trace: Sequence[Arrival]) -> list[str]:
         seconds, each_minute = max(1, trace[-1].time_s), Counter(one.time_s // 60 for one in trace)
         tokens = (sum(one.input_len for one in trace), sum(one.output_len for one in trace))
         return [name, f"{len(trace):,}", f"{max(each_minute.values()):,}", *(m.number(n / seconds) for n in tokens)]
 
-    lines = [line(*named) for e in study.experiments for named in e.traces.items()]
+    return [line(*named) for e in study.experiments for named in e.traces.items()]
+
+
+def demand(study: Study) -> Html:
+    """What each trace asks of a server."""
+    lines = _demands(study)
     head = [
         "Trace",
         "Requests",
@@ -112,4 +115,6 @@ def takeaway(study: Study) -> Html:
         "An average under real traffic tells what was asked of the server. The queue tells if it kept up."
     )
     talks = any(w.kind == "conversations" for e in study.experiments for w in e.workloads.values())
-    return common.takeaway([*map(sentence, common.lines(study, *_KINDS)), *[common.share_of_peak()] * talks, note])
+    asked = "The trace “{}” asks a server to read {} tok/s and write {}, on average."
+    said = [*map(sentence, common.lines(study, *_KINDS))] or [m.paragraph(asked, x[0], *x[3:]) for x in _demands(study)]
+    return common.takeaway([*said, *[common.share_of_peak()] * talks, note])

@@ -1,0 +1,88 @@
+"""Open a built report in Chromium as a phone would: from files, in dark mode, without a network."""
+
+import re
+import shutil
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from playwright.sync_api import sync_playwright
+
+RUN_PAGES = 12  # they share one template, and a GPU night makes well over a hundred
+WRONG_TEXT = {
+    "raw TeX": r"\\[A-Za-z]{2,}|\$\$|\$[A-Za-z][^$\s]*\$|[_^]\{",
+    "a Python value": r"\b(nan|inf|NaN|undefined)\b|\bNone\b(?! (of|is) )|<(HTML|Chart)|\{\}",
+}
+LOOK = """() => {
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  const article = document.querySelector("article") ?? document.body;
+  all("details").forEach((folded) => { folded.open = true; });
+  const wide = [document.documentElement, article].some((box) => box.scrollWidth > box.clientWidth + 1);
+  const last = all("article .admonition, article section, article .cell_output").at(-1);
+  all("pre, code, .cause").forEach((quoted) => quoted.replaceWith("quoted"));
+  const headed = all("article section > h2");
+  return {
+    wide,
+    text: article.innerText,
+    links: all("a[href]").map((link) => link.href),
+    title: document.querySelector("article h1")?.firstChild.textContent,
+    ending: last?.querySelector(".admonition-title")?.innerText,
+    code: all(".cell_input").length,
+    bare: headed.filter((h) => h.parentElement.innerText.trim() === h.innerText.trim()).map((h) => h.innerText),
+    pictures: all("article img").map((img) => ({
+      drawn: img.naturalWidth > 0, alt: img.alt, data: !!img.closest(".cell_output")?.querySelector("a.data"),
+    })),
+  };
+}"""
+
+
+@contextmanager
+def tab():
+    """A page, and the list that collects its errors."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert program, "There is no chromium on the PATH. docs/development.md says how to install it."
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        page = chromium.new_page(viewport={"width": 390, "height": 800}, color_scheme="dark", offline=True)
+        errors = []
+        page.on("console", lambda message: message.type == "error" and errors.append(f"console: {message.text}"))
+        page.on("pageerror", lambda error: errors.append(f"script: {error.message}"))
+        page.on("requestfailed", lambda request: errors.append(f"not loaded: {request.url}"))
+        yield page, errors
+
+
+def _broken(links, text_of):
+    for link in (urlsplit(link) for link in set(links) if link.startswith("file:")):
+        target = Path(unquote(link.path))
+        if not target.is_file() or (link.fragment and f'id="{unquote(link.fragment)}"' not in text_of(target)):
+            yield f"broken link: {target.name}#{link.fragment}".rstrip("#")
+
+
+def _flaws(seen, chapter):
+    yield from ["scrolls sideways"] * seen["wide"] + ["shows code"] * bool(seen["code"])
+    yield from (f"{what}: {found[0]}" for what, text in WRONG_TEXT.items() if (found := re.search(text, seen["text"])))
+    yield from (f"nothing under: {heading}" for heading in seen["bare"])
+    for picture in seen["pictures"]:
+        needs = {"picture": picture["drawn"], "alt text": " " in picture["alt"], "CSV": picture["data"]}
+        yield from (f"a chart has no {what}" for what, there in needs.items() if not there)
+    if chapter:
+        yield from ["asks no question"] * (not seen["title"].endswith("?"))
+        yield from ["ends without a takeaway"] * (seen["ending"] != "Takeaway")
+
+
+def faults(html):
+    chapters = sorted([*html.glob("notebooks/*.html"), *html.glob("book/*.html")])
+    runs = sorted(html.glob("runs/*.html"), key=lambda path: -path.stat().st_size)[:RUN_PAGES]
+    assert chapters
+    found, text_of = [], cache(Path.read_text)
+    with tab() as (page, errors):
+        for path in [*chapters, *runs, *html.glob("*.html")]:
+            page.goto(path.as_uri())
+            if path.name == "index.html":
+                page.wait_for_url("**/notebooks/*")
+            seen = page.evaluate(LOOK)
+            wrong = [*_flaws(seen, path in chapters), *_broken(seen["links"], text_of), *errors]
+            found += [f"{path.stem}: {what}" for what in wrong]
+            errors.clear()
+    return found

@@ -78,3 +78,8 @@ def test_every_published_figure_stands_in_its_article():
         assert f.section in text
         if (f.metric, value) != ("failed_share", 100):  # "all", in words
             assert any(re.search(rf"(?<![\d,.]){re.escape(form)}(?![,.]?\d)", text) for form in forms), f
+
+
+def test_every_claim_names_a_section_of_its_article():
+    for claim in published.claims(ROOT / "results/published"):
+        assert claim.section in article(claim.source), claim

@@ -63,7 +63,9 @@ def sheet() -> Html:
         for c in _cards()
     ]
     head = ["Card", "Memory (GiB)", "Bandwidth (GB/s)", "BF16 (TFLOPS)", "Power (W)", "Link"]
-    note = m.paragraph("{} The last chapter has their sources. Memory is what a card offers to programs.", m.badge("published"))
+    note = m.paragraph(
+        "{} The last chapter has their sources. Memory is what a card offers to programs.", m.badge("published")
+    )
     return m.join([note, m.table(head, lines, range(1, 5))])
 
 

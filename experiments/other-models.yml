@@ -36,6 +36,7 @@ models:
     checkpoints:
       bf16: Qwen/Qwen3.5-2B
     settings: {max_num_seqs: 1024}
+    recommend: false  # so small a model would win every ranking by speed
 
 defaults:
   context: 32k

@@ -57,7 +57,7 @@
     const splits = Object.keys(model.sessions).map(Number).filter((tp) => tp <= cards);
     offer("layout", [["", "most sessions"], ...splits.map((tp) => [String(tp), layoutName(cards / tp, tp)])]);
 
-    const context = read("context", "32K", { most: model.longest || 1e12, k: 1024 });
+    const context = read("context", "2K", { most: model.longest || 1e12, k: 1024 });
     const layouts = (field("layout").value ? [Number(field("layout").value)] : splits).map((tp) => {
       const { pool, tok_s } = model.weights[field("weights").value][tp], copies = cards / tp;
       const held = pool.map((bytes) => copies * sessions(model.sessions[tp][cache], bytes, context));

@@ -78,3 +78,16 @@ def test_copies_add_sessions_and_leave_one_users_speed_alone():
 
 def test_no_card_is_offered_for_weights_that_it_cannot_hold():
     assert "DeepSeek-R1 32 at once, 2K in, 20 tok/s each – – – – – 8 TP8" in text_of(hardware.table())
+
+
+def test_each_replica_holds_whole_sessions_and_a_barred_model_is_never_the_answer(node, study):
+    models = {name: {"architecture": "moe", "checkpoints": {"bf16": f"org/{name}"}} for name in "ab"}
+    models["a"]["recommend"] = False
+    matrix = [{"model": "a"}, {"model": "b", "layout": "dp2"}]
+    node.write(models=models, matrix=matrix, workloads=ONE, defaults={"context": "256k"})
+    node.run()
+    text = text_of(answers.uses(study(), PRICES))
+    assert "on a card b BF16 DP2" in text
+    assert "2,469,134 tokens measured room, which says nothing of speed People 8 at once" in text  # 4.7 on each
+    assert "Left out by its experiment: a." in text
+    assert analysis.shared(study(), PRICES).row.model == "b"

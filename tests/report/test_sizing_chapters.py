@@ -34,7 +34,7 @@ def prices(tmp_path):
 def test_a_model_outside_the_catalogue_is_named_and_no_model_is_no_error(study):
     assert re.search(r"Left out.*: Qwen3\.5-2B\.$", text_of(sessions.basis(study)))
     empty = replace(study, experiments=[], rows=[])
-    assert all("No headline" in part(empty) for part in (sessions.memory, sessions.curves, sessions.takeaway))
+    assert all("none is sized" in part(empty) for part in (sessions.memory, sessions.curves, sessions.by_cards))
     assert "No stored start" in residuals.measured(empty)
 
 

@@ -27,6 +27,7 @@ class Answer:
 
 def _choose(rows: Sequence[Row], score: Score) -> Answer | None:
     """What was measured on GPUs comes before what was published. The two are never ranked against each other."""
+    rows = [row for row in rows if not row.configuration or row.configuration.model.recommend]
     for some in ([row for row in rows if row.on_gpus], [row for row in rows if row.evidence == "published"]):
         if stated := best((row for row in some if row.weights and row.layout), score, lambda _: None):
             [top] = best(some, score, lambda _: None)
@@ -52,7 +53,10 @@ def fast(study: Study) -> Answer | None:
 def long_sessions(study: Study, row: Row) -> int | None:
     """A count of tokens holds only at the context at which it was logged. A published one is taken to be for this."""
     c = row.configuration or capacity.configuration_of(study, row)
-    return math.floor(row.kv_tokens.value / LONG) if row.kv_tokens and c and c.settings.context == LONG else None
+    if not row.kv_tokens or not c or c.settings.context != LONG:
+        return None
+    caches = c.layout.dp * (c.layout.decode or c.layout.copies)  # no session spans two
+    return caches * math.floor(row.kv_tokens.value / caches / LONG)
 
 
 def long(study: Study) -> Answer | None:

@@ -86,8 +86,17 @@ def configuration_of(study: Study, row: Row) -> Configuration | None:
     return next((c for c in plain if tuple(getattr(c.settings, axis) for axis in NAMING) == wanted), None)
 
 
+def leading(study: Study) -> list[Configuration]:
+    """The headline configurations, and the first of each model that has none."""
+    found = [c for c in study.family_configurations if c.headline]
+    for c in study.family_configurations:
+        if all(c.title != other.title for other in found):
+            found.append(c)
+    return found
+
+
 def headlines(study: Study, card: Card) -> list[tuple[Configuration, Answer]]:
-    return [(c, found) for c in study.family_configurations if c.headline and (found := predicted(c, card))]
+    return [(c, found) for c in leading(study) if (found := predicted(c, card))]
 
 
 @dataclass(frozen=True)

@@ -125,5 +125,9 @@ def uses(study: Study, prices: Prices) -> Html:
         "Each is the best configuration on record whose weights and layout are known and that is not known to lose "
         "requests. Runs on GPUs take the place of published figures. Costs are at {} a month for {}."
     )
+    if barred := dict.fromkeys(c.title for c in study.family_configurations if not c.model.recommend):
+        text += " Left out by its experiment: {}."
     price = m.money(economics.server_cost(prices), prices.currency), m.count(prices.gpus, "card")
-    return m.html('<div class="answers">{}</div>{}', cards, m.paragraph("{}", m.small(m.html(text, *price))))
+    return m.html(
+        '<div class="answers">{}</div>{}', cards, m.paragraph("{}", m.small(m.html(text, *price, ", ".join(barred))))
+    )

@@ -105,7 +105,7 @@ def form(study: Study, prices: Prices) -> Html:
     options = (m.html("<option{}>{}</option>", Html(" selected" * (n == prices.gpus)), n) for n in SERVERS)
     return Html(_FORM).format(
         cards=m.join(options, ""),
-        context=length(TYPICAL),
+        context=length(min(TYPICAL, next(iter(known["models"].values()))["longest"] or TYPICAL)),
         currency=prices.currency,
         price=f"{economics.server_cost(prices) / prices.gpus:.2f}".removesuffix(".00"),
         utilization=f"{100 * prices.utilization:g}",

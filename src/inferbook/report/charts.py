@@ -91,7 +91,8 @@ def trade_off(numbered: Mapping[int, Row]) -> Chart:
         "Further right serves more people at once; higher up answers one person faster. Only configurations with both "
         "figures and no lost request are drawn, under their numbers in the table."
     )
-    return Chart(figure, alt, data, rows, reading + " Thin lines are confidence intervals." * any(r.runs for r in rows))
+    reading += " Thin lines are confidence intervals." * any(row.tok_s[CONCURRENT].margin is not None for row in rows)
+    return Chart(figure, alt, data, rows, reading)
 
 
 def _bar(axes: Axes, y: int, row: Row, workload: str) -> None:
@@ -153,7 +154,9 @@ def cost_curves(rows: Sequence[Row], prices: Prices) -> Chart:
         for share in shares
         if round(100 * share) % 5 == 0
     ]
-    return Chart(figure, "Cost per million output tokens falls in inverse proportion to utilization", data, rows)
+    reading = "The cheapest and the dearest line of the table, which prices a million output tokens from each model."
+    alt = "Cost per million output tokens falls in inverse proportion to utilization"
+    return Chart(figure, alt, data, rows, reading)
 
 
 def workloads(row: Row, prefill: Sequence[str]) -> Chart:

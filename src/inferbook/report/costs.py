@@ -106,7 +106,8 @@ def by_workload(study: Study, prices: Prices) -> Html:
     ]
     head = ["Configuration", "Evidence of speed", *(m.html("{}{}", title, m.small("predicted")) for title in loads)]
     table = m.table(head, m.by_model(lines), [2, 3, 4])
-    return m.folded(f"Cost per million tokens at full use, for {m.count(len(lines), 'configuration')}", table)
+    title = f"Cost per million tokens at full use, for {m.count(len(lines), 'configuration')}"
+    return m.folded(title, table) if lines else Html()
 
 
 def takeaway(study: Study, prices: Prices) -> Html:

@@ -182,9 +182,9 @@ def takeaway(study: Study) -> Html:
     """The fastest configuration for each purpose, by each kind of evidence."""
     sentences = [
         m.paragraph(
-            "<strong>{}:</strong> {} ({}), at {} tok/s {} {} {}",
+            "<strong>{}:</strong> {} ({}), at {} tok/s {} {}",
             *(purpose, row.title, row.label, m.figure(row.tok_s[workload]), m.traced(row)),
-            *(_certainty(row, study, workload), m.verdict(row)),
+            m.small(f"{_certainty(row, study, workload)} {m.verdict(row)}".strip()),
         )
         for purpose, workload in (("Many users", CONCURRENT), ("One fast user", SINGLE), ("Reading prompts", PREFILL))
         for row in best(study.family_rows, speed(workload), lambda row: row.evidence)

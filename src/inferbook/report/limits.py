@@ -15,10 +15,8 @@ def _speeds(study: Study) -> Counter[str]:
 
 def evidence(study: Study) -> Html:
     published = [row for row in study.family_rows if row.evidence == "published" and row.tok_s]
-    text = (
-        "The chapters on models hold {} speeds that were {} on GPUs, and {} that were {}. Of the {} behind the "
-        "published ones, {} leave their weights or layout unstated."
-    )
+    text = "The chapters on models hold {} speeds that were {} on GPUs, and {} that were {}."
+    text += " Of the {} behind the published ones, {} leave their weights or layout unstated." * bool(published)
     speeds, vague = _speeds(study), sum(not (row.weights and row.layout) for row in published)
     counts = speeds["measured"], m.badge("measured"), speeds["published"], m.badge("published")
     return m.paragraph(text, *counts, m.count(len(published), "configuration"), vague)

@@ -140,6 +140,11 @@ def breakable(text: str) -> Html:
     return join(re.split(r"(?<=[=/])", text), "<wbr>")
 
 
+def ticked(text: str) -> Html:
+    """A message for the terminal, with what it puts in backticks as code."""
+    return join((html("<code>{}</code>", x) if i % 2 else x for i, x in enumerate(re.split("`([^`]*)`", text))), "")
+
+
 def shape(w: AnyWorkload) -> str:
     match w:
         case Workload():

@@ -7,7 +7,7 @@ from inferbook.report.markup import Html
 from inferbook.report.sessions import length, predicted
 from inferbook.spec.prices import Prices, Section
 
-_NO_SPEEDS = m.paragraph("No configuration has both a prefill and a concurrent decode speed.")
+_NO_SPEEDS = m.paragraph("No configuration on GPUs has both a prefill and a concurrent decode speed.")
 
 
 def label(section: Section) -> Html:

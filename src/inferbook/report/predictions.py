@@ -16,7 +16,7 @@ from inferbook.spec.workload import CONCURRENT, PREFILL, SINGLE
 
 
 def rounded(value: float) -> str:
-    return m.number(float(f"{value:.3g}"))
+    return f"{value:.2g}" if 0 < value < 1 else m.number(float(f"{value:.3g}"))
 
 
 def interval(figure: Interval | None) -> object:
@@ -54,8 +54,10 @@ def table(study: Study) -> Html:
     found = expected(study)
     known = [one for one in found if one.by_workload]
     if not known:
-        return m.paragraph("Nothing here can be predicted: the catalogue lacks these models, or they do not fit.")
-    note = "Under each prediction is its 80% interval. "
+        return m.paragraph(
+            "Nothing is predicted: these configurations speculate, do not fit, or are not in the catalogue."
+        )
+    note = "Predictions are for the RTX PRO 6000 unless they name a card. Under each is its 80% interval. "
     note += "Prefill alone is outside the range of the fit, so its interval is too narrow."
     if missing := dict.fromkeys(one.configuration.name for one in found if not one.by_workload):
         note += f" Not in the catalogue, or predicted not to fit: {', '.join(missing)}."

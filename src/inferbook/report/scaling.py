@@ -103,7 +103,8 @@ def table() -> Html:
 
 
 def seen(study: Study) -> Html:
-    parts = [*choices.sentences(study, ["layout"]), choices.table(study, ["layout"])]
+    on_cards = replace(study, rows=[row for row in study.rows if row.on_gpus or not row.runs])
+    parts = [*choices.sentences(on_cards, ["layout"]), choices.table(on_cards, ["layout"])]
     return m.join(parts) if parts[-1] else m.paragraph("No two figures on record differ in their layout alone.")
 
 

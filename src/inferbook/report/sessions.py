@@ -3,7 +3,7 @@
 from dataclasses import replace
 from textwrap import fill
 
-from inferbook.analysis.capacity import headlines
+from inferbook.analysis.capacity import headlines, leading
 from inferbook.analysis.study import Study
 from inferbook.report import markup as m
 from inferbook.report import sizing_charts
@@ -19,7 +19,7 @@ SHORT, TYPICAL = 2**12, 2**15
 SMALL_BATCH = 2**10
 SERVERS = (1, 2, 4, 8)
 OURS = "vLLM's rules (ours)"
-_NOTHING = m.paragraph("No headline configuration has a model that can be sized.")
+_NOTHING = m.paragraph("No model here is in the catalogue and takes {:,} tokens, so none is sized.", TYPICAL)
 
 
 def length(tokens: int) -> str:
@@ -46,13 +46,12 @@ def _named(c: Configuration, a: Answer) -> Html:
 def basis(study: Study) -> Html:
     text = (
         "Unless a table says otherwise, every figure here is {} for the {} by the rules of vLLM {}, with the settings "
-        "of each model's headline configuration. The last sections show the errors."
+        "of each model's headline or first configuration. The last sections show the errors."
     )
     card = cards.find(validation.CARD)
     parts = [m.paragraph(text, m.badge("predicted"), card.title, version_text(DEFAULT))]
     shown = [c for c, _ in _cases(study)]
-    configurations = [c for e in study.experiments if e.family for c in e.configurations]
-    if missing := [c.title for c in configurations if c.headline and c not in shown]:
+    if missing := [c.title for c in leading(study) if c not in shown]:
         text = "Left out, for not being in the catalogue or for taking less than {} tokens: {}."
         parts.append(m.paragraph(text, length(TYPICAL), ", ".join(missing)))
     return m.box("What this rests on", parts)
@@ -119,13 +118,14 @@ def by_cards(study: Study) -> Html:
         for c, a in _cases(study)
     ]
     head = [f"Sessions of {length(TYPICAL)}", *(predicted(m.count(n, "card")) for n in SERVERS)]
-    return m.table(head, lines, range(1, len(head))) if lines else Html()
+    return m.table(head, lines, range(1, len(head))) if lines else _NOTHING
 
 
 def takeaway(study: Study) -> Html:
     cases = [(c, a, replace(a, context=TYPICAL).sessions()) for c, a in _cases(study) if a.pool_gib]
     if not cases:
-        return m.box("Takeaway", [_NOTHING], "tip")
+        advice = m.paragraph("Read the count from vLLM’s log, at the context that you will serve.")
+        return m.box("Takeaway", [advice], "tip")
     ranked = sorted(cases, key=lambda case: case[2] / case[1].serving.gpus)
     ends = [f"{m.number(n)} for {c.title} on {m.count(a.serving.gpus, 'card')}" for c, a, n in (ranked[0], ranked[-1])]
     span = f"range from {ends[0]} to {ends[1]}" if len(ranked) > 1 else f"are {ends[0]}"

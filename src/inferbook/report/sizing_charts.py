@@ -44,7 +44,12 @@ def sessions(panels: Mapping[str, Curves]) -> Chart:
         for method, points in curves.items()
         for context, n in points.items()
     ]
-    return Chart(figure, "Sessions against context length for each model, by vLLM's rules and three simple ones", data)
+    reading = (
+        "Our line is the figure that vLLM would log if it were started with that context. For models with windows it "
+        "is cautious: not every session works on a full batch at once, so more of them can stay in memory."
+    )
+    alt = "Sessions against context length for each model, by vLLM's rules and three simple ones"
+    return Chart(figure, alt, data, reading=reading)
 
 
 def residuals(labels: Sequence[str], errors: Mapping[str, Sequence[float]]) -> Chart:

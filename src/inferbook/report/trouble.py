@@ -37,10 +37,10 @@ def _lost(failure: Failure) -> str:
 def _causes(row: Row) -> Html:
     causes = {failure.reason: failure.cause for failure in row.failures}
     return m.join(
-        m.html('<div class="cause">{}{}</div>', reason, m.small(cause.remedy) if cause else "")
+        m.html('<div class="cause">{}{}</div>', reason, m.small(m.ticked(cause.remedy)) if cause else "")
         for reason, cause in causes.items()
     )
 
 
 def _doubt(doubt: Doubt) -> Html:
-    return m.html('<div class="cause">{}{}</div>', doubt.text, m.small(f"{doubt.name}: {doubt.effect}"))
+    return m.html('<div class="cause">{}{}</div>', m.ticked(doubt.text), m.small(f"{doubt.name}: {doubt.effect}"))

@@ -137,6 +137,7 @@ class Model(Strict):
         default_factory=dict
     )
     settings: Settings = Settings()
+    recommend: bool = True
 
     @property
     def speculative_configs(self) -> dict[str, dict[str, JsonValue]]:

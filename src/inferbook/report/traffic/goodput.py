@@ -86,7 +86,7 @@ def chart(study: Study) -> Chart | Html:
         points = [probe.rate for probe in probes], [probe.met / probe.requests for probe in probes]
         axes.plot(*points, "os^Dv"[i % 5], color=common.COLOURS[i % 6], ms=4.5, label=label)
     for n, share in enumerate({_workload(line).attainment for line in lines}):
-        axes.axhline(share, color=GREY, ls=":", lw=1, label=None if n else "the share that must")
+        axes.axhline(share, color=GREY, ls=":", lw=1, label=None if n else "the share that must meet them")
     axes.set(xlabel="Requests a second", ylabel="Met the targets (measured)", xlim=(0, None), ylim=(-0.04, 1.04))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid()

@@ -26,7 +26,9 @@ def test_a_notebook_is_thin_ran_whole_and_measures_nothing_by_default(path):
     assert all(cell.execution_count and "def " not in cell.source for cell in cells if cell.cell_type == "code")
     # A digit in prose belongs to a name or a formula; figures are computed.
     prose = " ".join(cell.source for cell in cells if cell.cell_type == "markdown")
-    assert re.findall(r"(?<![\w.^-])\d[\d,.]*", re.sub(r"RTX PRO 6000|\$\$[^$]+\$\$|\$[^$]+\$", "", prose)) == []
+    assert (
+        re.findall(r"(?<![\w.^-])\d[\d,.]*", re.sub(r"RTX PRO 6000|`[^`]+`|\$\$[^$]+\$\$|\$[^$]+\$", "", prose)) == []
+    )
 
 
 def test_nbval_fails_when_a_stored_number_changes(node):

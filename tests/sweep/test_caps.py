@@ -30,7 +30,7 @@ def test_caps_are_set_on_the_cards_in_use_read_back_and_restored(node, study):
     assert re.search(r"300 W measured [\d,.]+ ±[\d.]+% 93% \d+% to \d+% 100 510 ", table)  # 0.5 ** 0.1; idle; drawn
     assert re.search(r"Under concurrent-decode, 450 W kept 97% of the speed", text_of(power.takeaway(study())))
     assert "3 of 3 configurations" in power.basis(study())
-    assert "No model has" in overview.headline(study())  # capped runs do not compete with the families'
+    assert overview.headline(study()) == ""  # capped runs do not compete with the families'
 
 
 @pytest.mark.parametrize(

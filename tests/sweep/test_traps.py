@@ -11,7 +11,7 @@ from support import ONE, text_of
 
 from inferbook.analysis.study import best, speed
 from inferbook.measure import requests
-from inferbook.report import costs, detail, family, overview, trouble
+from inferbook.report import costs, detail, family, markup, overview, trouble
 from inferbook.spec.prices import Prices
 from inferbook.spec.workload import Workload
 from inferbook.store.records import Request
@@ -46,7 +46,8 @@ def test_failures_are_classified_are_never_a_zero_and_do_not_end_the_sweep(node,
     for name, (status, cause, line) in expected.items():
         run = runs[name]
         assert (run["status"], run["cause"], line in run["reason"]) == (status, cause, True)
-        assert all(text in shown for text in (cause, line, run["remedy"]) for shown in (chapter, done.stderr))
+        assert all(text in done.stderr for text in (cause, line, run["remedy"]))
+        assert all(text in chapter for text in (cause, line, text_of(markup.ticked(run["remedy"]))))
         if status == "failed":
             assert (run["output_tok_s"], run["ttft_ms"]["p50"], run["tpot_ms"]["p50"]) == (None, None, None)
     assert [row.model for row in best(study().rows, speed("concurrent-decode"), id)] == ["sound"]

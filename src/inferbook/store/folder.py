@@ -60,7 +60,7 @@ class Store:
     def processor(self, start_id: str) -> str | None:
         """Of a start's machine. It is not in a run's key, but like cards in unlike hosts do not run alike."""
         if start_id not in self._processors:
-            machine = self.start(start_id).machine
+            machine = self.start(start_id).machine if self.start_folder(start_id).exists() else None
             self._processors[start_id] = machine.cpu if machine else None
         return self._processors[start_id]
 

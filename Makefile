@@ -26,7 +26,7 @@ html: $(READY)
 	$(BIN)/inferbook book --no-measure
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 rehearsal: $(READY)
 	$(BIN)/pytest -m rehearsal tests --numprocesses 2 --dist loadfile

@@ -2,9 +2,11 @@
 
 import gzip
 
+import pytest
 from support import ONE
 
 
+@pytest.mark.rehearsal
 def test_no_secret_reaches_a_stored_file_or_the_report(node):
     secrets = {"HF_TOKEN": "a-secret-token", "VLLM_API_KEY": "a-secret-key"}
     node.env |= secrets

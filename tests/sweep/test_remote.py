@@ -7,7 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from support import ONE, text_of
 
-from inferbook.report import family
+from inferbook.report import answers, evidence, family
+from inferbook.spec.prices import Prices
 from inferbook.store.folder import Store
 
 
@@ -66,6 +67,11 @@ def test_nothing_of_this_machine_is_credited_to_it(node, server, study):
     node.run("--url", server.url, "--only", "tp2", "--name", "pod")
     assert (study().rows[0].label, study().rows[0].gpus) == ("BF16 TP2, as stated", 2)
     node.cli("compare", "pod,tp2", run["configuration"], code=3)
+
+    evidence.write(study(), pages := node.root / "pages")
+    shown = "".join(path.read_text() for path in pages.iterdir())
+    assert [word for word in ("Stand-in", "the-key", server.url, "8 of 8") if word in shown] == ["8 of 8"]
+    assert "No GPU figure" in answers.takeaway(study(), Prices(monthly_cost=2800, gpus=2))
 
 
 def test_when_it_goes_away_the_rest_stays_missing(node, server):

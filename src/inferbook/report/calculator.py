@@ -117,7 +117,8 @@ def form(study: Study, prices: Prices) -> Html:
 
 def basis(prices: Prices) -> Html:
     text = (
-        "Sessions follow the rules and defaults of vLLM {} on the {}. The speed is for short requests: {:,} tokens in "
+        "Sessions follow the rules of vLLM {} on the {}, with its defaults, such as prefix caching. The chapter on "
+        "capacity takes each experiment’s settings instead. The speed is for short requests: {:,} tokens in "
         "and {:,} out, {:,} at once on each copy. Long sessions run slower, so give your own speed if you have one. "
         "The prices start as those of the prices file{}."
     )

@@ -50,5 +50,11 @@ def sentences(study: Study, axes: Sequence[str] = contrasts.AXES) -> list[Html]:
     for (title, kind), some in groups.items():
         ratios = {use: sorted(filter(None, (one.ratio(name) for one in some))) for name, use in _USES.items()}
         spans = [f"{m.span(f'{x[0]:.2f}', f'{x[-1]:.2f}')}× for {use}" for use, x in ratios.items() if x]
-        items.append(m.html("<li>{}: {} {}</li>", title, ", and ".join(spans), m.badge(kind)))
+        values = (x for one in some for row in (one.base, one.other) for x in row.tok_s.values())
+        caveats = {
+            " From single runs.": any(len(x.repeats) == 1 for x in values),
+            " On random prompts, which may flatter it.": some[0].axis == "speculation",
+        }
+        caveat = "".join(text for text, holds in caveats.items() if holds)
+        items.append(m.html("<li>{}: {} {}{}</li>", title, ", and ".join(spans), m.badge(kind), m.small(caveat)))
     return [m.html("<p>What one change does to the speed:</p><ul>{}</ul>", m.join(items))] if items else []

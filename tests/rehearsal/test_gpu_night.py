@@ -10,7 +10,7 @@ from pathlib import Path
 
 import browser
 import pytest
-from matplotlib.text import Text
+from pictures import overlaps
 from support import ROOT, page
 
 from inferbook import sweep
@@ -22,22 +22,6 @@ from inferbook.spec.experiment import load_all
 pytestmark = pytest.mark.rehearsal
 FAULTS = {"Flash-Next-NVFP4": "oom", r"gemma-4-31B-it .*speculative": "drops", "Super.*NVFP4.*mtp": "dies-midway"}
 FAULTS |= {"Gemma-4-26B-A4B-NVFP4": "storm", "Qwen3.6-27B ": "cached"}
-
-
-def overlaps(chart):
-    """Pairs of texts that overlap, and texts that leave the picture."""
-    figure = chart.figure
-    figure.draw_without_rendering()
-    texts = [text for legend in figure.legends for text in legend.get_texts()]
-    for axes in figure.axes:
-        texts += [*axes.texts, axes.xaxis.label, axes.yaxis.label]
-        for axis in (axes.xaxis, axes.yaxis):
-            low, high = sorted(axis.get_view_interval())
-            texts += [tick.label1 for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
-    shown = [text for text in texts if text.get_visible() and text.get_text()]
-    boxes = [(text.get_text(), Text.get_window_extent(text)) for text in shown]
-    outside = [text for text, box in boxes if not all(figure.bbox.padded(1).contains(*c) for c in box.corners())]
-    return outside + [(a, b) for (a, one), (b, other) in itertools.combinations(boxes, 2) if one.overlaps(other)]
 
 
 def test_make_book_on_a_gpu_node(node, monkeypatch):

@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count, pairwise
 from typing import Any
 from urllib.parse import quote
 
@@ -49,6 +50,11 @@ class Chart:
     rows: Sequence[Row] = ()  # those that it draws on
     reading: str = ""  # how to read it
 
+    def __post_init__(self) -> None:
+        self.figure.draw_without_rendering()
+        for axes in self.figure.axes:
+            _thin_ticks(axes)
+
     def png(self) -> bytes:
         image = io.BytesIO()
         self.figure.savefig(image, format="png", dpi=200, facecolor="white", metadata={"Software": None})
@@ -90,6 +96,16 @@ def new_figure(height_in: float) -> Figure:
     figure = Figure((WIDTH_IN, height_in), layout="constrained")
     FigureCanvasAgg(figure)
     return figure
+
+
+def _thin_ticks(axes: Axes) -> None:
+    """matplotlib spaces ticks without measuring their labels, so long numbers collide under a narrow panel."""
+    low, high = axes.get_xbound()
+    labels = [label for label in axes.get_xticklabels() if low <= label.get_position()[0] <= high]
+    boxes = [label.get_window_extent().padded(1) for label in labels]
+    step = next(n for n in count(1) if not any(one.overlaps(other) for one, other in pairwise(boxes[::n])))
+    if step > 1:
+        axes.set_xticks([label.get_position()[0] for label in labels[::step]])
 
 
 def label_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> None:

@@ -21,7 +21,7 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
-def add(folder, speeds, name="m/bf16/tp2", driver="580", restart=False, cached=0, **identity):
+def add(folder, speeds, name="m/bf16/tp2", driver="580", restart=False, cached=0, experiment="e", **identity):
     """A speed of 0 stands for a run that lost a request."""
     store = Store(folder)
     machine = Machine(cpu="Chip", cores=2, memory_gib=8, os="Linux", python="3.11", driver=driver)
@@ -30,7 +30,13 @@ def add(folder, speeds, name="m/bf16/tp2", driver="580", restart=False, cached=0
             store.add_start(start := Start(machine=machine, command=[], env={}, seconds=1), "")
         run = run_of(4 if speed else 3, **{"flags": {"name": name}} | identity)
         summary = run.summary.model_copy(update={"duration_s": 40 / (speed or 1000)})
-        facts = {"repeat": repeat, "start": start.id, "configuration": name, "summary": summary}
+        facts = {
+            "repeat": repeat,
+            "start": start.id,
+            "experiment": experiment,
+            "configuration": name,
+            "summary": summary,
+        }
         store.add_run(run.model_copy(update=facts | {"counters": Counters(output_tokens=40, cached_tokens=cached)}))
 
 
@@ -89,6 +95,20 @@ def test_configurations_pair_up_by_the_rest_of_their_names(here):
     }
     assert (code, compare("bf16", "fp8", "--only", "tp2")[0]) == (3, 0)  # what was not measured does not pass
     assert compare("m/bf16/tp2", "m/fp8/1gpu")[1][0]["interval_covers"] == "repeats"
+
+
+def test_two_experiments_that_use_the_same_names_each_pair_with_their_own(here):
+    add(here / "old", [100, 100], experiment="chat", flags={"cache": True})
+    add(here / "old", [10, 10], experiment="goodput")
+    add(here / "new", [30, 30], experiment="goodput")
+
+    def ratios(*sides):
+        return {p["experiment"]: p["figures"].get("tok_s", {}).get("ratio") for p in compare(*sides)[1]}
+
+    assert ratios("old", "new") == {"chat": None, "goodput": 3}
+    add(here / "new", [200, 200], experiment="chat", flags={"cache": True})
+    assert ratios("old", "new") == {"chat": 2, "goodput": 3}
+    assert ratios("old,goodput", "old,chat") == {"goodput": 10}
 
 
 def test_one_key_measured_twice_is_told_apart_by_what_changed(here):

@@ -14,6 +14,7 @@ from pictures import overlaps
 from support import ROOT, page
 
 from inferbook import sweep
+from inferbook.analysis import sides
 from inferbook.report import costs, family, overview, power, scaling
 from inferbook.report.canvas import Chart
 from inferbook.report.traffic import concurrency, goodput, long_context, replay
@@ -65,6 +66,8 @@ def test_make_book_on_a_gpu_node(node, monkeypatch):
     assert browser.faults(node.root / "_build/html") == []
 
     monkeypatch.chdir(node.root)
+    side = sides.choose("results/local", [], [])  # as `compare` takes a whole machine
+    assert sum(len(series.runs) for found in side.values() for series in found.values()) == len(runs)
     whole = sweep.study("experiments", "results/local")
     charts = [overview.headline(whole), costs.curves(whole, costs.load_prices("experiments/prices.yml"))]
     studies = {e.name: sweep.study(e.path, "results/local") for e in experiments if not e.smoke}

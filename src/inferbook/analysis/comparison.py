@@ -7,7 +7,7 @@ from typing import Literal
 from inferbook.analysis import intervals, sides, verdict
 from inferbook.analysis.intervals import Ratio
 from inferbook.analysis.rows import Value, mean
-from inferbook.analysis.sides import Place, Series
+from inferbook.analysis.sides import Series, Side
 from inferbook.errors import InputError
 from inferbook.store.records import Run
 
@@ -35,6 +35,7 @@ class Change:
 class Pair:
     base: str
     new: str | None  # None: the new side has no such run
+    experiment: str  # the base's
     workload: str
     verdict: Verdict
     notes: Sequence[str]
@@ -43,21 +44,31 @@ class Pair:
     differences: Mapping[str, tuple[str | None, str | None]]
 
 
-def compare(base: Mapping[Place, Series], new: Mapping[Place, Series], tolerance: float) -> list[Pair]:
+def compare(base: Side, new: Side, tolerance: float) -> list[Pair]:
     """A pair for each of the base's configurations and workloads. `tolerance` is the slowdown that still passes."""
     if len({name for name, _ in base}) == len({name for name, _ in new}) == 1:  # one with one, whatever their names
         base, new = ({("", workload): series for (_, workload), series in side.items()} for side in (base, new))
     if not base.keys() & new.keys():
         raise InputError("The sides have no configuration and workload in common. Name one configuration on each.")
-    if {run.id for one in base.values() for run in one.runs} & {run.id for one in new.values() for run in one.runs}:
+    if _ids(base) & _ids(new):
         raise InputError("Some runs are on both sides. Add a word to each that the other's runs do not have.")
-    return [_pair(series, new.get(place), tolerance) for place, series in base.items()]
+    pairs = []
+    for place, ours in base.items():
+        theirs = new.get(place, {})
+        if len(ours) == len(theirs) == 1:  # whatever their experiments
+            theirs = dict(zip(ours, theirs.values(), strict=True))
+        pairs += [_pair(experiment, series, theirs.get(experiment), tolerance) for experiment, series in ours.items()]
+    return pairs
 
 
-def _pair(base: Series, new: Series | None, tolerance: float) -> Pair:
-    first = base.runs[0]
+def _ids(side: Side) -> set[str]:
+    return {run.id for found in side.values() for series in found.values() for run in series.runs}
+
+
+def _pair(experiment: str, base: Series, new: Series | None, tolerance: float) -> Pair:
+    name, workload = base.runs[0].configuration, base.runs[0].workload
     if new is None:
-        return Pair(first.configuration, None, first.workload, "unclear", ["not on the new side"], {}, None, {})
+        return Pair(name, None, experiment, workload, "unclear", ["not on the new side"], {}, None, {})
     values = {name: (mean(base.runs, figure), mean(new.runs, figure)) for name, figure in _FIGURES.items()}
     both = {name: (a, b) for name, (a, b) in values.items() if a and b}
     figures = {name: _change(a, b) for name, (a, b) in both.items()}
@@ -67,9 +78,7 @@ def _pair(base: Series, new: Series | None, tolerance: float) -> Pair:
     if "tok_s" in figures and figures["tok_s"].low:
         covers = "restarts" if all(side.across_restarts for side in both["tok_s"]) else "repeats"
     differing = sides.differences(base.settings, new.settings)
-    return Pair(
-        first.configuration, new.runs[0].configuration, first.workload, found, notes, figures, covers, differing
-    )
+    return Pair(name, new.runs[0].configuration, experiment, workload, found, notes, figures, covers, differing)
 
 
 def _change(base: Value, new: Value) -> Change:

@@ -23,6 +23,9 @@ class Series:
     settings: Mapping[str, str]
 
 
+Side = Mapping[Place, Mapping[str, Series]]  # then by experiment, since two may use the same names for unlike runs
+
+
 def settings(run: Run, start: Start) -> dict[str, str]:
     identity, machine = run.identity, start.machine
     hardware = identity.hardware
@@ -66,7 +69,7 @@ def _matching(term: str, words: Iterable[str]) -> set[str]:
     return {word for word in words if word == term.lower() or fnmatchcase(word, term.lower())}
 
 
-def choose(side: str, default: Sequence[Path], only: Sequence[str]) -> dict[Place, Series]:
+def choose(side: str, default: Sequence[Path], only: Sequence[str]) -> Side:
     """A side is terms joined by commas: perhaps a folder of results, and words that its runs must all have."""
     terms = [side] if Path(side).expanduser().is_dir() else _terms(side)
     folders = [path for term in terms if (path := Path(term).expanduser()).joinpath("runs").is_dir()]
@@ -90,7 +93,9 @@ def choose(side: str, default: Sequence[Path], only: Sequence[str]) -> dict[Plac
             )
     if not series:
         raise InputError(f"No stored run is '{side}'{' and fits --only' * bool(only)}. `inferbook runs` lists them.")
-    return {place: _one(side, [list(runs.values()) for runs in keys.values()]) for place, keys in series.items()}
+    return {
+        place: _by_experiment(side, (list(runs.values()) for runs in keys.values())) for place, keys in series.items()
+    }
 
 
 def _require(term: str, known: set[str], side: str) -> set[str]:
@@ -108,12 +113,16 @@ def _rest(configuration: str, required: Sequence[set[str]]) -> str:
     return "/".join(part for part in parts if part.lower() not in named)
 
 
-def _one(side: str, keys: Sequence[Sequence[tuple[Run, dict[str, str]]]]) -> Series:
-    """Unlike runs are never pooled, and choosing between them is the user's."""
-    run, facts = keys[0][-1]
-    if len(keys) > 1:
-        name, (one, other) = next(iter(differences(facts, keys[1][-1][1]).items()), ("key", (run.key, "another")))
-        term = run.key if name == "key" else f"{name}={one or other}"
-        problem = f"'{side}' holds unlike runs of {run.configuration}: {name} is {one} in some and {other} in others."
-        raise InputError(f"{problem} Choose, as in '{side},{term}'.")
-    return Series([run for run, _ in keys[0]], facts)
+def _by_experiment(side: str, keys: Iterable[Sequence[tuple[Run, dict[str, str]]]]) -> dict[str, Series]:
+    """Unlike runs are never pooled, and choosing between those of one experiment is the user's."""
+    found: dict[str, Series] = {}
+    for repeats in keys:
+        run, facts = repeats[-1]
+        if first := found.get(run.experiment):
+            key = first.runs[0].key
+            name, (one, other) = next(iter(differences(first.settings, facts).items()), ("key", (key, "another")))
+            term = key if name == "key" else f"{name}={one or other}"
+            problem = f"unlike runs of {run.configuration}: {name} is {one} in some and {other} in others"
+            raise InputError(f"'{side}' holds {problem}. Choose, as in '{side},{term}'.")
+        found[run.experiment] = Series([run for run, _ in repeats], facts)
+    return found

@@ -3,6 +3,7 @@
 import re
 from dataclasses import asdict
 from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -53,10 +54,11 @@ def _ratio(change: "Change | None") -> str:
 
 
 def _show(pairs: "list[Pair]") -> None:
-    for name, group in groupby(sorted(pairs, key=lambda pair: pair.base), lambda pair: pair.base):
+    heading = attrgetter("experiment", "base")
+    for (experiment, name), group in groupby(sorted(pairs, key=heading), heading):
         mine = list(group)
         other = next((pair.new for pair in mine if pair.new), name)
-        print(name if other == name else f"{name} -> {other}")
+        print(f"{experiment}: {name}" + f" -> {other}" * (other != name))
         differences = {setting: values for pair in mine for setting, values in pair.differences.items()}
         for setting, (before, after) in differences.items():
             print(f"  {setting}: {before or 'unset'} -> {after or 'unset'}")

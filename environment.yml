@@ -1,7 +1,7 @@
 # For a GPU node, from the root of a clone: conda env create -f environment.yml
 # conda brings what vLLM needs to compile its kernels. inferbook's dependencies and vLLM come from pyproject.toml.
 name: inferbook
-channels: [conda-forge, nodefaults]
+channels: [conda-forge]  # without `nodefaults`, which conda 26.7 takes for a channel's name
 dependencies:
   - python=3.12
   - pip

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+import uuid
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -30,6 +31,13 @@ STATE = Path(os.environ["STANDIN_STATE"])
 
 def state(name, default):
     return float((STATE / name).read_text()) if (STATE / name).exists() else default
+
+
+def set_state(name, value):
+    """In one step, since other servers and the stand-in NVML read these files meanwhile."""
+    draft = STATE / f"draft-{uuid.uuid4()}"
+    draft.write_text(str(value))
+    draft.replace(STATE / name)
 
 
 def note(**event):
@@ -73,7 +81,7 @@ def count(counters, load, command, fault):
 
 def linger(*_):
     """The driver frees a server's memory a while after its end."""
-    (STATE / "held_until").write_text(str(time.time() + 1.5))
+    set_state("held_until", time.time() + 1.5)
     os._exit(0)
 
 
@@ -92,8 +100,8 @@ def serve(arguments):
         sys.exit(2)
     print(f"INFO 01-01 00:00:00 [a.py:1] {'Directly load the compiled graph' if state('compiled', 0) else COLD}")
     print("INFO 01-01 00:00:00 [a.py:1] non-default args: {'api_key': ['from-a-config-file']}", flush=True)
-    (STATE / "compiled").write_text("1")
-    (STATE / "working").write_text("0")
+    set_state("compiled", 1)
+    set_state("working", 0)
     counters = Counter(generation_tokens=7)
     if time.time() < state("held_until", 0):
         die(DEATHS["oom"])
@@ -122,7 +130,7 @@ def serve(arguments):
                 if fault == "first-request":
                     die("AssertionError: the first request")
                 return self.reply(json.dumps({"usage": {"completion_tokens": 2}}))
-            (STATE / "working").write_text("1")
+            set_state("working", 1)
             note(event="load", cap_w=state(f"limit_mw{gpus[0]}", 600_000) / 1000, **load)
             hit = load["output_len"] > 8 and load["max_concurrency"] > 4  # the concurrent decode, not its warm-up
             if hit and fault == "dies-midway":
@@ -132,7 +140,7 @@ def serve(arguments):
             while hit and fault == "waits" and not (STATE / "go").exists():
                 time.sleep(0.02)
             if hit and fault == "recaps":
-                (STATE / f"limit_mw{gpus[0]}").write_text("500000")
+                set_state(f"limit_mw{gpus[0]}", 500000)
             load["lost"] = int(load["num_prompts"] * (hit and LOSSES.get(fault, 0)))
             count(counters, load, command, fault)
             return self.reply(json.dumps(speeds(command) | {"lost": load["lost"], "fault": hit and fault}))

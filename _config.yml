@@ -21,6 +21,7 @@ sphinx:
     html_math_renderer: mathml
     html_static_path: [book/_static]
     html_css_files: [inferbook.css]
+    html_js_files: [inferbook.js]
     html_context: {default_mode: auto}
     # The executed notebooks hold this machine's paths among their parameters.
     html_copy_source: false

@@ -5,7 +5,7 @@ import shutil
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, urljoin, urlsplit
 
 from playwright.sync_api import sync_playwright
 
@@ -14,21 +14,27 @@ WRONG_TEXT = {
     "raw TeX": r"\\[A-Za-z]{2,}|\$\$|\$[A-Za-z][^$\s]*\$|[_^]\{",
     "a Python value": r"\b(nan|inf|NaN|undefined)\b|\bNone\b(?! (of|is) )|<(HTML|Chart)|\{\}",
 }
-LOOK = """() => {
+LOOK = """async () => {
   const all = (selector) => [...document.querySelectorAll(selector)];
   const article = document.querySelector("article") ?? document.body;
+  const TOPIC = all("article .rerun").length > 1 ? "section:has(> h2)" : "section:has(> h1)";
   const code = all(".cell_input").filter((input) => input.checkVisibility()).length;
   all("details").forEach((folded) => { folded.open = true; });
+  for (let frame = 0; frame < 4; frame++) await new Promise(requestAnimationFrame);
   const wide = [document.documentElement, article].some((box) => box.scrollWidth > box.clientWidth + 1);
-  const last = all("article .admonition, article section, article .cell_output").at(-1);
+  const hidden = all(".sheet").filter((sheet) => sheet.scrollWidth > sheet.clientWidth + 1).length;
+  const unanswered = all("article .rerun").filter((rerun) => {
+    const topic = all("article section").findLast((section) => section.contains(rerun) && section.matches(TOPIC));
+    return topic.querySelector(".cell_output")?.querySelector(".admonition.tip, .findings, form, .explorer") == null;
+  }).length;
   all("pre, code, .cause").forEach((quoted) => quoted.replaceWith("quoted"));
-  const headed = all("article section > h2");
+  const headed = all("article section > :is(h2, h3)");
   return {
     wide,
     text: article.innerText,
     links: all("a[href]").map((link) => link.href),
-    title: document.querySelector("article h1")?.firstChild.textContent,
-    ending: last?.querySelector(".admonition-title")?.innerText,
+    hidden,
+    unanswered,
     code,
     bare: headed.filter((h) => h.parentElement.innerText.trim() === h.innerText.trim()).map((h) => h.innerText),
     pictures: all("article img").map((img) => ({
@@ -68,8 +74,8 @@ def _flaws(seen, chapter):
         needs = {"picture": picture["drawn"], "alt text": " " in picture["alt"], "CSV": picture["data"]}
         yield from (f"a chart has no {what}" for what, there in needs.items() if not there)
     if chapter:
-        yield from ["asks no question"] * (not seen["title"].endswith("?"))
-        yield from ["ends without a takeaway"] * (seen["ending"] != "Takeaway")
+        yield from ["a table's figures are off the screen"] * bool(seen["hidden"])
+        yield from ["does not open with its takeaway"] * bool(seen["unanswered"])
 
 
 def faults(html):
@@ -79,9 +85,11 @@ def faults(html):
     found, text_of = [], cache(Path.read_text)
     with tab() as (page, errors):
         for path in [*chapters, *runs, *html.glob("*.html")]:
+            redirect = re.search(r'http-equiv="refresh" content="0; url=(.*?)"', text_of(path), re.IGNORECASE)
+            if redirect:
+                found += [f"{path.stem}: {what}" for what in _broken([urljoin(path.as_uri(), redirect[1])], text_of)]
+                continue
             page.goto(path.as_uri())
-            if path.name == "index.html":
-                page.wait_for_url("**/notebooks/*")
             seen = page.evaluate(LOOK)
             wrong = [*_flaws(seen, path in chapters), *_broken(seen["links"], text_of), *errors]
             found += [f"{path.stem}: {what}" for what in wrong]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 import yaml
+from bs4 import BeautifulSoup
 from typer.testing import CliRunner
 
 from inferbook import project
@@ -74,7 +75,13 @@ def text_of(markup):
 
 
 def page(root, name):
-    source = (root / "_build/html/notebooks" / f"{name}.html").read_text()
+    """The text that a notebook's address leads to: its page, or its section of a joined chapter."""
+    file = root / "_build/html/notebooks" / f"{name}.html"
+    redirect = re.search(r'content="0; url=(.*)#(.*)"', file.read_text())
+    if redirect:
+        target = BeautifulSoup((file.parent / redirect[1]).read_text(), "html.parser").find(id=redirect[2])
+        return text_of(target if target.name == "section" else target.parent)
+    source = file.read_text()
     return text_of(source[source.index("<article") : source.index("</article>")])
 
 
@@ -91,12 +98,10 @@ def figures(results, metric="tok_s"):
 
 
 def keep_chapters(root, *names):
-    """Cut the book down to these notebooks, and drop their links to the others."""
+    """Cut the book down to these notebooks."""
     toc = {"format": "jb-book", "root": f"notebooks/{names[0]}"}
     toc |= {"chapters": [{"file": f"notebooks/{name}"} for name in names[1:]]} if names[1:] else {}
     (root / "_toc.yml").write_text(yaml.safe_dump(toc, sort_keys=False))
-    for notebook in root.glob("notebooks/*.ipynb"):
-        notebook.write_text(re.sub(r"\]\([\w./-]+\.(ipynb|md)\)", "]", notebook.read_text()))
 
 
 def wait_for(condition, seconds=90):

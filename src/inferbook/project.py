@@ -12,7 +12,13 @@ _PACKAGE = Path(__file__).resolve().parent
 TEMPLATE = _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PACKAGE.parents[1]
 CONTENTS = ("_config.yml", "_toc.yml", "book", "notebooks", "experiments", "results/shipped", "results/published")
 # A blank project has the files of blank/, and these. `plan` and `decide` read the published tables.
-_BLANK_CONTENTS = ("_config.yml", "book/_static/inferbook.css", "experiments/prices.yml", "results/published")
+_BLANK_CONTENTS = (
+    "_config.yml",
+    "book/_static/inferbook.css",
+    "book/_static/inferbook.js",
+    "experiments/prices.yml",
+    "results/published",
+)
 
 LOCAL = Path("results/local")
 SHIPPED = Path("results/shipped")

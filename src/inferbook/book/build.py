@@ -10,37 +10,26 @@ from contextlib import chdir, suppress
 from pathlib import Path
 
 import nbformat
+import yaml
 
 from inferbook import project
 from inferbook.analysis.metrics import METRICS
 from inferbook.analysis.results import load_experiments
 from inferbook.book import run_pages
+from inferbook.book.chapters import Chapters
+from inferbook.book.contents import Contents
 from inferbook.book.execute import FEWER_COLLECTIONS, defaults, execute, kernel
 from inferbook.book.pages import Pages
 from inferbook.errors import InferbookError, InputError
 from inferbook.runtime import processes
 from inferbook.spec import prices as price_files
 from inferbook.spec.experiment import Experiment, load_all
-from inferbook.spec.yamlfile import YamlFile
 from inferbook.store import published
 from inferbook.store.files import write_file
 from inferbook.store.folder import Store
 
-_PARAMETERS = ("experiment", "results", "prices", "only", "measure")
+_TO_MEASURE = ("results", "only", "measure")  # the parameters of a notebook that names an experiment file
 _KERNELS = 2  # at once; each holds all stored runs in memory
-
-
-def _pages(entry: object) -> Iterator[str]:
-    """The pages that a table of contents names, in its order."""
-    if isinstance(entry, dict):
-        for key, value in entry.items():
-            if key in ("root", "file"):
-                yield str(value)
-            else:
-                yield from _pages(value)
-    elif isinstance(entry, list):
-        for item in entry:
-            yield from _pages(item)
 
 
 def _taken(waiting: deque[Path]) -> Iterator[Path]:
@@ -60,35 +49,35 @@ class Book:
         self._parameters: dict[str, object] = {"results": str(results)}
         if prices:
             self._parameters["prices"] = str(prices)
-        self._notebooks = list(self._find_notebooks())
+        self._contents = Contents(root)
         self._measured_by: dict[Path, Path] = {}  # experiment file: its notebook
+        self._measures: dict[Path, list[Experiment]] = {}  # by notebook, as a path within the project
         self._shown: dict[Path, list[Experiment]] = {}  # by the file or folder that a notebook names
+        self._given: dict[Path, dict[str, object]] = {}  # each notebook's share of the parameters
         published.read_folder(root / project.PUBLISHED, METRICS)
-        for notebook in self._notebooks:
-            self._read_inputs(notebook, prices)
+        for name in self._contents.notebooks:
+            self._read_inputs(name, prices)
 
-    def _read_inputs(self, notebook: Path, prices: Path | None) -> None:
+    def _read_inputs(self, name: Path, prices: Path | None) -> None:
+        notebook = self.root / name
         given = defaults(notebook)
-        for name in _PARAMETERS:
-            if name not in given:
-                raise InputError(f"{notebook} lacks the parameter '{name}'. Start from a shipped notebook.")
-        price_files.load(prices or self.root / given["prices"])
-        path = self.root / given["experiment"]
+        self._given[notebook] = {key: value for key, value in self._parameters.items() if key in given}
+        if "prices" in given:
+            price_files.load(prices or self.root / given["prices"])
+        path = self.root / given.get("experiment", "experiments")
         if path not in self._shown:
             self._shown[path] = load_all(path)
-            if path.is_file():
+        if path.is_file():
+            for parameter in _TO_MEASURE:
+                if parameter not in given:
+                    raise InputError(
+                        f"{notebook} names an experiment, but lacks the parameter '{parameter}' to measure it with. "
+                        "Start from a shipped notebook."
+                    )
+            self._measures[name] = self._shown[path]
+            if path not in self._measured_by:
                 self._measured_by[path] = notebook
                 self.experiments += self._shown[path]
-
-    def _find_notebooks(self) -> Iterator[Path]:
-        toc = YamlFile(self.root / "_toc.yml")
-        for name in _pages(toc.data):
-            stem = name.removesuffix(".ipynb").removesuffix(".md")
-            notebook = self.root / f"{stem}.ipynb"
-            if notebook.is_file():
-                yield notebook
-            elif not (self.root / f"{stem}.md").is_file():
-                toc.fail((), f"there is no {stem}.ipynb or {stem}.md. Correct or remove its line.")
 
     def measure(self, experiment: Experiment, only: Sequence[str], measure: object) -> nbformat.NotebookNode:
         """Have the experiment's notebook measure these configurations, and return the executed notebook.
@@ -96,7 +85,7 @@ class Book:
         `measure` becomes the notebook's parameter of that name: see `sweep.options.Options.from_parameter`.
         """
         notebook = self._measured_by[experiment.path]
-        executed = execute(notebook, self._parameters | {"only": list(only), "measure": measure}, self.root)
+        executed = execute(notebook, self._given[notebook] | {"only": list(only), "measure": measure}, self.root)
         copy = self.root / "_build" / "measured" / notebook.relative_to(self.root)
         write_file(copy, nbformat.writes(executed).encode())
         return executed
@@ -105,14 +94,16 @@ class Book:
         """Build from stored runs, and return the first page. The previous report stays until the new one is whole."""
         build = self.root / "_build"
         build.mkdir(exist_ok=True)
-        print(f"Executing {len(self._notebooks)} notebooks and building the report", file=sys.stderr)
+        print(f"Executing {len(self._contents.notebooks)} notebooks and building the report", file=sys.stderr)
         with processes.scratch(build) as draft:
             source, downloads, html = draft / "source", draft / "downloads", draft / "_build" / "html"
             shutil.copytree(self.root / "book", source / "book")
-            for name in ("_config.yml", "_toc.yml"):
-                shutil.copy(self.root / name, source)
+            shutil.copy(self.root / "_config.yml", source)
+            write_file(source / "_toc.yml", yaml.safe_dump(self._contents.for_sphinx, sort_keys=False).encode())
             downloads.mkdir()
-            self._execute_all(Pages(source, downloads))
+            chapters = Chapters(self.root, self._contents.chapters)
+            chapters.write(self._execute_all(Pages(self.root, downloads)), source)
+            chapters.write_redirects(downloads)
             with ThreadPoolExecutor(1) as beside:
                 written = beside.submit(self._write_run_pages, downloads / run_pages.FOLDER)
                 _jupyter_book(source, draft)
@@ -128,25 +119,29 @@ class Book:
         shown = {experiment.path: experiment for some in self._shown.values() for experiment in some}
         run_pages.write(load_experiments(list(shown.values()), self.root, Store(self.results)), folder)
 
-    def _execute_all(self, pages: Pages) -> None:
-        waiting = deque(self._notebooks)
+    def _execute_all(self, pages: Pages) -> dict[Path, nbformat.NotebookNode]:
+        """Return each notebook, executed and prepared for its page."""
+        waiting = deque(self._contents.notebooks)
+        page_of = {file: chapter.files[0] for chapter in self._contents.chapters for file in chapter.files}
+        executed = {}
 
         def work() -> None:
             try:
                 with kernel() as shared:
-                    for notebook in _taken(waiting):
-                        executed = shared.execute(notebook, self._parameters, self.root)
-                        pages.add(notebook.relative_to(self.root), nbformat.read(notebook, 4), executed)
+                    for name in _taken(waiting):
+                        executed[name] = shared.execute(self.root / name, self._given[self.root / name], self.root)
+                        pages.prepare(name, page_of[name], executed[name], self._measures.get(name, []))
             finally:
                 waiting.clear()
 
         # papermill changes the whole process's directory, and back.
         with chdir(self.root), ThreadPoolExecutor(_KERNELS) as pool:
             try:
-                for worker in [pool.submit(work) for _ in self._notebooks[:_KERNELS]]:
+                for worker in [pool.submit(work) for _ in self._contents.notebooks[:_KERNELS]]:
                     worker.result()
             finally:
                 waiting.clear()
+        return executed
 
 
 def _jupyter_book(source: Path, output: Path) -> None:

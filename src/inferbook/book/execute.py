@@ -32,16 +32,16 @@ FEWER_COLLECTIONS = "import gc; gc.set_threshold(50_000)"
 
 
 def defaults(notebook: Path) -> dict[str, Any]:
-    """Return the notebook's parameters with their default values."""
+    """Return the notebook's parameters with their default values. Without a cell tagged so, it has none."""
     try:
         cells = nbformat.read(notebook, 4).cells
-        source = next(cell.source for cell in cells if "parameters" in cell.metadata.get("tags", ()))
+        source = next((cell.source for cell in cells if "parameters" in cell.metadata.get("tags", ())), "")
         lines = [node for node in ast.parse(source).body if isinstance(node, ast.Assign)]
         return {ast.unparse(line.targets[0]): ast.literal_eval(line.value) for line in lines}
-    except (StopIteration, SyntaxError, ValueError, nbformat.ValidationError):
+    except (SyntaxError, ValueError, nbformat.ValidationError):
         remedy = "Start from a copy of a shipped notebook."
         raise InputError(
-            f"{notebook} is no notebook with plain values in a cell tagged 'parameters'. {remedy}"
+            f"{notebook} is not a notebook, or its 'parameters' cell holds more than plain values. {remedy}"
         ) from None
 
 

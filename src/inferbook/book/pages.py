@@ -1,5 +1,8 @@
-"""Turn an executed notebook into a page of the book: fold its code, and offer its data and itself for download."""
+"""Prepare an executed notebook for the book: fold its code, put its findings first, and offer its downloads."""
 
+import os
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -9,32 +12,45 @@ import nbformat
 from markupsafe import Markup
 from nbformat import NotebookNode
 
+from inferbook.report.rendering import render
+from inferbook.spec.experiment import Experiment
 from inferbook.store.files import write_file
 
+SHOW_FIRST = "show-first"  # the tag of a cell that is computed late, and shown under the notebook's introduction
 _CSV = "text/csv"
 _LINK_SPOT = "<!--download-->"  # where the report's templates leave room for the link
 _DATA_LINK = Markup('<a class="data" download href="{}">Data as CSV</a>')
-_NOTEBOOK_LINK = Markup('<p class="notebook-download"><a download href="{}">Download this notebook</a></p>')
 
 
 @dataclass(frozen=True)
 class Pages:
-    """The folders that a build writes into."""
+    """Prepares the notebooks of one build."""
 
-    source: Path  # what Jupyter Book reads
+    root: Path
     downloads: Path  # what is copied into the site as it is
 
-    def add(self, name: Path, written: NotebookNode, executed: NotebookNode) -> None:
-        """Write the page of the notebook at `name`, a path within the project."""
-        self._offer_data(name, executed)
-        self._offer_notebook(name, written, executed)
-        executed.cells = _joined(executed.cells)
-        for cell in executed.cells:
+    def prepare(self, name: Path, page: Path, executed: NotebookNode, experiments: Sequence[Experiment]) -> None:
+        """Change the executed copy of the notebook at `name`, which measures `experiments` and stands on `page`.
+
+        Both paths are within the project.
+        """
+        self._offer_data(name, page, executed)
+        self._offer_notebook(name)
+        cells = _joined(executed.cells)
+        for cell in cells:
             if cell.cell_type == "code":
                 _fold(cell)
-        write_file(self.source / name, nbformat.writes(executed).encode())
+        introduction, rest = cells[:1], cells[1:]
+        rest.sort(key=lambda cell: SHOW_FIRST not in cell.metadata.get("tags", ()))
+        footer = render(
+            "rerun",
+            experiment=os.path.relpath(experiments[0].path, self.root) if experiments else None,
+            command=rerun_command(experiments, make=(self.root / "Makefile").is_file()),
+            notebook=quote(os.path.relpath(name, page.parent)),
+        )
+        executed.cells = [*introduction, *rest, nbformat.v4.new_markdown_cell(str(footer))]
 
-    def _offer_data(self, name: Path, executed: NotebookNode) -> None:
+    def _offer_data(self, name: Path, page: Path, executed: NotebookNode) -> None:
         numbers = count(1)
         for cell in executed.cells:
             for output in cell.get("outputs", ()):
@@ -42,17 +58,28 @@ class Pages:
                 if _CSV in formats and _LINK_SPOT in formats.get("text/html", ""):
                     file = f"data/{name.stem}-{next(numbers)}.csv"
                     # Without the byte order mark, Excel misreads all but ASCII.
-                    write_file(self.downloads / name.parent / file, formats.pop(_CSV).encode("utf-8-sig"))
+                    write_file(self.downloads / page.parent / file, formats.pop(_CSV).encode("utf-8-sig"))
                     formats["text/html"] = formats["text/html"].replace(_LINK_SPOT, str(_DATA_LINK.format(quote(file))))
 
-    def _offer_notebook(self, name: Path, written: NotebookNode, executed: NotebookNode) -> None:
+    def _offer_notebook(self, name: Path) -> None:
         """The download is the project's own file without outputs: the executed copy holds this machine's paths."""
+        written = nbformat.read(self.root / name, 4)
         for cell in written.cells:
             if cell.cell_type == "code":
                 cell.outputs, cell.execution_count = [], None
         write_file(self.downloads / name, nbformat.writes(written).encode())
-        link = nbformat.v4.new_markdown_cell(str(_NOTEBOOK_LINK.format(quote(name.name))))
-        executed.cells.append(link)
+
+
+def rerun_command(experiments: Sequence[Experiment], make: bool) -> str:
+    """Return the command that measures a notebook's experiment again and rebuilds the book. A clone has `make`."""
+    if not experiments:
+        return "make html" if make else "inferbook book --no-measure"
+    only = shlex.quote(experiments[0].name)
+    caps = any(configuration.settings.power_cap_w for configuration in experiments[0].configurations)
+    words = ["make book", f"ONLY={only}", "FRESH=1"] if make else ["inferbook book", f"--only {only}", "--fresh"]
+    if caps:
+        words.append("CAPS=1" if make else "--set-power-caps")
+    return " ".join(words)
 
 
 def _joined(cells: list[NotebookNode]) -> list[NotebookNode]:

@@ -62,5 +62,5 @@ def box(title: str, *parts: Part, kind: str = "note") -> Html:
 
 
 def takeaway(*parts: Part) -> Html:
-    """Return the box that ends a chapter."""
+    """Return the box with a chapter's findings. The book shows it first if its cell has the tag "show-first"."""
     return box("Takeaway", *parts, kind="tip")

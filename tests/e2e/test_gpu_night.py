@@ -81,7 +81,7 @@ def test_make_book_on_a_gpu_node(node, monkeypatch):
     written = (path for path in node.root.glob("_build/html/**/*") if path.suffix in (".html", ".txt", ".csv"))
     html = "".join(path.read_text() for path in written)
     assert str(node.root.parent) not in html
-    assert "two-card article" not in page(node.root, "overview").partition("The cards do not")[0]
+    assert "Self-Hosted LLM Inference" not in page(node.root, "overview").partition("The cards do not")[0]
     assert re.search(r"the difference from the articles is .* measured", page(node.root, "claims"))
     assert browser.faults(node.root / "_build/html") == []
 

@@ -20,7 +20,8 @@ from inferbook.sizing import cards as catalogue
 Status = Literal["ok", "warning", "failed", "skipped"]
 STRESS = Path(__file__).with_name("scripts") / "stress.py"
 _CUDA = 13  # what the default engine's wheel is built for
-# The least fraction of the data sheet that passes. The 4090 article measured 92% and, of our sheet's figure, 67%.
+# The least fraction of the data sheet that passes. “RTX PRO 6000 vs Two RTX 4090s” measured 92% and,
+# of our sheet's figure, 67%.
 _EXPECTED = {"bandwidth_gb_s": ("memory bandwidth", "GB/s", 0.75), "bf16_tflops": ("BF16 speed", "TFLOPS", 0.5)}
 _PATHS = {
     pynvml.NVML_TOPOLOGY_INTERNAL: "on one board",

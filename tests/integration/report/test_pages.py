@@ -116,7 +116,7 @@ def test_the_calculator_answers_each_keystroke_and_names_bad_input(form):
     choose(form, cards=2)
     write(form, price="$1,400", utilization="30 %", context="32k")
     form.locator("input[name=speed]").press_sequentially("4000")
-    assert form.inner_text("output[name=cost]") == "$0.90"  # the two-card article's sum
+    assert form.inner_text("output[name=cost]") == "$0.90"  # as in “Self-Hosted LLM Inference”
     for name, text in (("utilization", "130"), ("price", "1,4"), ("context", "-1"), ("context", "9999k"), ("api", "0")):
         before = form.input_value(f"input[name={name}]")
         write(form, **{name: text})

@@ -1,4 +1,4 @@
-"""Layouts, the room and fine-tuning. The expected figures are the four- and eight-card articles'."""
+"""Layouts, the room and fine-tuning. The expected figures are from the articles on 4 and 8 GPUs."""
 
 import pytest
 from hypothesis import given

@@ -17,6 +17,7 @@ from inferbook.spec.experiment import Experiment
 from inferbook.store.files import write_file
 
 SHOW_FIRST = "show-first"  # the tag of a cell that is computed late, and shown under the notebook's introduction
+WEB_ONLY = "web-only"  # the tag of a cell that the PDF leaves out
 _CSV = "text/csv"
 _LINK_SPOT = "<!--download-->"  # where the report's templates leave room for the link
 _DATA_LINK = Markup('<a class="data" download href="{}">Data as CSV</a>')
@@ -83,17 +84,21 @@ def rerun_command(experiments: Sequence[Experiment], make: bool) -> str:
 
 
 def _joined(cells: list[NotebookNode]) -> list[NotebookNode]:
-    """Put the code of each cell that shows nothing before the next cell's, so that a page has no stacks of folds."""
+    """Put the code of each cell that shows nothing before the next code's, so that every fold has an output."""
     joined: list[NotebookNode] = []
+    silent = None
     for cell in cells:
-        if joined and _is_plain_code(cell) and _is_plain_code(joined[-1]) and _shows_nothing(joined[-1]):
-            cell.source = f"{joined.pop().source}\n\n{cell.source}"
+        if _is_plain_code(cell):
+            if silent is not None:
+                cell.source = f"{silent.source}\n\n{cell.source}"
+                joined = [other for other in joined if other is not silent]
+            silent = cell if _shows_nothing(cell) else None
         joined.append(cell)
     return joined
 
 
 def _is_plain_code(cell: NotebookNode) -> bool:
-    return bool(cell.cell_type == "code" and not cell.metadata.get("tags"))
+    return bool(cell.cell_type == "code" and set(cell.metadata.get("tags", ())) <= {SHOW_FIRST, WEB_ONLY})
 
 
 def _shows_nothing(cell: NotebookNode) -> bool:

@@ -18,7 +18,8 @@ from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.platypus import Flowable, Image, KeepTogether, Paragraph, SimpleDocTemplate, Spacer, Table
 
-WEB_ONLY = "web-only"  # the tag of a cell that the PDF leaves out
+from inferbook.book.pages import WEB_ONLY
+
 _MARGIN = 20 * mm
 _WIDTH = A4[0] - 2 * _MARGIN - 12  # the page's frame has 6 points of padding
 _CELL_PADDING = 4

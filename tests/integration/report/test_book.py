@@ -115,3 +115,27 @@ def test_a_blank_project_builds_before_and_after_it_is_measured(node):
     node.write(file="experiments/mine.yml", workloads=ONE)
     node.cli("book")
     assert re.search(r"Median TPOT.*concurrent-decode.*\d", page(node.root, "results"))
+
+
+@pytest.mark.slow
+def test_a_notebook_without_parameters_is_a_chapter_and_its_link_to_a_left_out_one_is_text(node):
+    cells = [
+        nbformat.v4.new_markdown_cell("# Ours\n\nSee [the method](method.ipynb)."),
+        nbformat.v4.new_code_cell("6 * 7"),
+    ]
+    notebook = nbformat.v4.new_notebook(cells=cells, metadata={"language_info": {"name": "python"}})
+    nbformat.write(notebook, node.root / "notebooks/ours.ipynb")
+    node.chapters("ours")
+    node.cli("book", "--no-measure")
+    assert re.search(r"See the method\..* 42 ", page(node.root, "ours"))
+
+
+@pytest.mark.slow
+def test_the_command_that_a_chapter_prints_measures_its_experiment_again(node):
+    node.chapters("gemma", "nemotron")
+    node.write("a", file="experiments/gemma.yml", workloads=ONE)
+    node.write("b", file="experiments/nemotron.yml", workloads=ONE)
+    node.cli("book")
+    command = re.search(r"rebuilds the report: inferbook (.*?) Download", page(node.root, "gemma"))[1]
+    node.cli(*command.split())
+    assert sorted(run["experiment"] for run in node.runs()) == ["gemma", "gemma", "nemotron"]

@@ -71,3 +71,5 @@ parts:
         title: Claims of the articles
       - file: notebooks/sources
         title: Bibliography
+      - file: book/glossary
+        title: Glossary

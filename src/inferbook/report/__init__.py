@@ -1,8 +1,8 @@
 """What a notebook shows its analysis with: tables, charts and sentences that carry their evidence marks."""
 
 from inferbook.report import legacy, theme
-from inferbook.report.calculator_form import sizing_calculator
-from inferbook.report.cards import card, side_by_side
+from inferbook.report.calculator_form import calculator_link, sizing_calculator
+from inferbook.report.cards import card, findings, side_by_side
 from inferbook.report.formats import count, money, number, percent, points, signed, significant, span
 from inferbook.report.passages import box, mean, passage, say, takeaway
 from inferbook.report.plots import chart, error_bars, label_points
@@ -18,11 +18,13 @@ __all__ = [
     "attainment",
     "basis",
     "box",
+    "calculator_link",
     "card",
     "chart",
     "count",
     "coverage",
     "error_bars",
+    "findings",
     "label_points",
     "load_prices",
     "matrix",

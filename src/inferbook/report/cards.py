@@ -1,20 +1,33 @@
-"""The cards of the first page: each names one configuration, and says why."""
+"""The first page's findings, and its cards, each of which recommends one deployment."""
 
-import pandas as pd
+from collections.abc import Mapping, Sequence
 
 from inferbook.report.passages import Part, passage
 from inferbook.report.rendering import Html, render
 
 
-def card(title: str, aim: str, choice: pd.DataFrame, facts: Part = None, remarks: Part = None) -> Html:
-    """Return a card for the deployment in the first row of `choice`, or one that says that there is none.
+def findings(opening: Part, linked: Sequence[tuple[Html, str, str]]) -> Html:
+    """Return an opening and a list. Each item is a paragraph from `say`, and the text and address of a link."""
+    return render("findings", opening=passage(opening), linked=linked)
 
-    `facts` and `remarks` are as the parts of `passage`. The remarks are in small print.
+
+def card(
+    title: str,
+    load: str,
+    facts: Part,
+    serve: str = "",
+    commands: Mapping[str, str] | None = None,
+    calculator: str = "",
+) -> Html:
+    """Return a card with the `facts` about one `load`, which are as the parts of `passage`.
+
+    `serve` is the command that starts the server, `commands` are those that reproduce the figures under their
+    descriptions, and `calculator` is an address from `calculator_link`.
     """
-    row = choice.iloc[0].to_dict() if len(choice) else None
-    return render("card", title=title, aim=aim, choice=row, facts=passage(facts), remarks=passage(remarks))
+    parts = {"serve": serve, "commands": commands, "calculator": calculator}
+    return render("card", title=title, load=load, facts=passage(facts), **parts)
 
 
 def side_by_side(*cards: Html) -> Html:
-    """Return cards in a row, which becomes a column on a phone."""
+    """Return cards in rows, which become a column on a phone."""
     return Html('<div class="answers">\n{}\n</div>').format(passage(*cards))

@@ -34,7 +34,7 @@ CELLS: dict[str, dict[str, str]] = {
         "table": "qwen-moe predicted against-evidence",
         "check": "speed agreement against-evidence",
     },
-    "answers": {"uses": "overview cards choices", "takeaway": "overview takeaway"},
+    "answers": {"uses": "overview cards choices benchmarked", "takeaway": "overview takeaway"},
     "calculator": {"form": "calculator form", "basis": "calculator basis"},
     "claims": {
         "summary": "claims summary",
@@ -77,8 +77,8 @@ CELLS: dict[str, dict[str, str]] = {
     },
     "overview": {
         "basis": "overview basis",
-        "headline": "overview headline",
-        "headline_table": "overview headline-table",
+        "headline": "economics headline",
+        "headline_table": "economics headline-table",
     },
     "ownership": {
         "owning": "economics owning",

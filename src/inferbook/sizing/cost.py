@@ -119,17 +119,27 @@ def api_cost_per_request(
 
 @dataclass(frozen=True)
 class Fleet:
-    """The servers that a monthly volume takes, if it is spread evenly over the month."""
+    """The servers that a monthly volume takes."""
 
     servers: int
-    utilization: float  # of each of them
+    utilization: float  # of each of them, over the whole month
 
 
-def fleet(volume: float, seconds: float) -> Fleet:
-    """Return the fewest servers for `volume` requests or tokens a month that each take `seconds` of one server."""
-    checks.positive(volume=volume, seconds=seconds)
+def requests_per_month(users: float, requests_per_hour: float, hours: float) -> float:
+    """Return the requests of `users` who each send `requests_per_hour`, for `hours` of the month."""
+    checks.positive(users=users, requests_per_hour=requests_per_hour, hours=hours)
+    return users * requests_per_hour * hours
+
+
+def fleet(volume: float, seconds: float, hours: float = HOURS_PER_MONTH) -> Fleet:
+    """Return the fewest servers for `volume` requests or tokens a month that each take `seconds` of one server.
+
+    The volume arrives evenly during `hours` of the month.
+    """
+    checks.positive(volume=volume, seconds=seconds, hours=hours)
     busy_servers = volume * seconds / SECONDS_PER_MONTH
-    servers = math.ceil(busy_servers * (1 - 1e-12))  # a rounding error must not cost a server
+    # A rounding error must not cost a server.
+    servers = math.ceil(busy_servers * HOURS_PER_MONTH / hours * (1 - 1e-12))
     return Fleet(servers, min(1.0, busy_servers / servers))
 
 

@@ -40,12 +40,15 @@ class Api(Section):
 
     input_price: Positive
     output_price: Positive
+    cached_input_price: NotNegative | None = None  # None: cached tokens cost the input price
 
 
 class Activity(Section):
-    """How busy one user is."""
+    """How many users a shared endpoint has, and how busy each is during the working hours of a month."""
 
     requests_per_hour: Positive
+    users: Count = 100
+    hours_per_month: Annotated[Positive, Field(le=720)] = 176
 
     def people(self, requests_per_s: float) -> float:
         """Return the number of users who together send this many requests a second."""

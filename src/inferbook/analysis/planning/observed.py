@@ -87,21 +87,32 @@ def collect(stores: Sequence[Store], quality_table: Path, tolerance: float) -> K
     """
     runs = evidence.newest(evidence.stored_runs(stores))
     observations = evidence.as_stored(runs[::-1], measured.sources(runs))
+    graded = list(observations)
+    if quality_table.is_file():
+        lines = [one for _, one in published.read_table(quality_table, METRICS)]
+        graded += evidence.in_our_terms(lines, {})
+    return _known(observations, _imports_of_vllm(stores), Records(graded, tolerance))
+
+
+def of_observations(observations: Sequence[Observation], tolerance: float) -> Known:
+    """Return what a results table that is already loaded tells a plan."""
+    imports = [one for one in observations if one.dataset == "imports" and one.engine == "vllm"]
+    return _known([one for one in observations if one.stored], imports, Records(observations, tolerance))
+
+
+def _known(stored: Sequence[Observation], imports: Sequence[Observation], accuracy: Records) -> Known:
     gpus = cards.known()
     by_key = defaultdict(list)
     garbage = []
-    for one in sorted(observations, key=lambda one: _stored(one).stored_at, reverse=True):
+    for one in sorted(stored, key=lambda one: _stored(one).stored_at, reverse=True):
         run, server = _stored(one), _server(one, gpus)
         if server and one.workload:
             by_key[run.key, one.source].append(one)
         if server and run.sanity:
             garbage.append((server, validity.answers_garbage(run)))
-    series = [*by_key.values(), *([one] for one in _imports_of_vllm(stores) if one.status == "ok" and not one.warnings)]
+    series = [*by_key.values(), *([one] for one in imports if one.status == "ok" and not one.warnings)]
     found = [_observed(repeats, gpus) for repeats in series]
-    if quality_table.is_file():
-        lines = [one for _, one in published.read_table(quality_table, METRICS)]
-        observations += evidence.in_our_terms(lines, {})
-    return Known([one for one in found if one], garbage, Records(observations, tolerance))
+    return Known([one for one in found if one], garbage, accuracy)
 
 
 def of_project(results: Path | None, tolerance: float) -> Known:

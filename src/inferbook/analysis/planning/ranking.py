@@ -46,6 +46,7 @@ class Choice:
     figures: Figures
     warnings: list[str]
     traffic: Mapping[str, Any] | None = None  # percentiles and attainment, under a rate or a trace
+    scaled: bool = False  # whether a run under another load corrected the prediction
 
     @property
     def served(self) -> Served:
@@ -124,6 +125,10 @@ def _measured(run: Observed) -> Figures:
     return figures
 
 
+def _usable(runs: Sequence[Observed]) -> list[Observed]:
+    return [run for run in runs if not run.failure and run.load.output_len > 1]
+
+
 def _predicted(case: Case, runs: Sequence[Observed], fit: fits.Fit) -> tuple[Figures, list[str]]:
     """Return figures and warnings. If the deployment was run under another load, the error there is taken out."""
     prediction = predict(case, fit)
@@ -132,7 +137,7 @@ def _predicted(case: Case, runs: Sequence[Observed], fit: fits.Fit) -> tuple[Fig
     for failure in dict.fromkeys(run.failure for run in runs if run.failure):
         warnings.append(f"A run of it under another load failed: {failure}.")
 
-    usable = [run for run in runs if not run.failure and run.load.output_len > 1]
+    usable = _usable(runs)
     if not usable:
         return figures, warnings
     nearest = min(usable, key=lambda run: _distance(run, case))
@@ -207,7 +212,8 @@ def judge(option: Option, need: Need, known: Known, fit: fits.Fit) -> Choice | R
     # A hybrid model does not start with memory for fewer sequences than it is told to run.
     max_num_seqs = min(need.load.concurrency, requests_per_replica(case))
     figures, warnings = _predicted(replace(case, max_num_seqs=max_num_seqs), runs, fit)
-    return _against_slo(Choice(option, kv_dtype, max_num_seqs, "predicted", figures, warnings), need)
+    scaled = bool(_usable(runs))
+    return _against_slo(Choice(option, kv_dtype, max_num_seqs, "predicted", figures, warnings, scaled=scaled), need)
 
 
 def _cheapest_then_fastest(choice: Choice) -> tuple[float, float]:

@@ -1,18 +1,187 @@
-"""What the first page chooses among, and how many requests a choice holds."""
+"""What the report recommends: `plan`'s first choice for a use, and the benchmarked configurations beside it."""
 
 import math
+import shlex
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import pandas as pd
 
 from inferbook.analysis import cases, paired
 from inferbook.analysis.accuracy import Records, Served
+from inferbook.analysis.planning import observed, options, ranking, shortlist
+from inferbook.analysis.planning.observed import Known
+from inferbook.analysis.planning.options import Offer
+from inferbook.analysis.planning.ranking import Choice, Need
+from inferbook.analysis.prices import server_cost
 from inferbook.analysis.results import Results
-from inferbook.sizing import cards
-from inferbook.sizing.capacity import whole_sessions
-from inferbook.sizing.cards import Card
+from inferbook.analysis.tables import economics
+from inferbook.errors import InputError
+from inferbook.sizing import cards, cost, models
+from inferbook.sizing.speed.case import Load
+from inferbook.sizing.speed.prediction import flat
 from inferbook.spec.configuration import Configuration
+from inferbook.spec.layout import Layout
+from inferbook.spec.prices import Prices
+
+GPU_COUNTS = (1, 2, 4, 8)  # those that `plan` offers by default
+
+
+@dataclass(frozen=True, kw_only=True)
+class Use:
+    """One kind of traffic. Lengths are in tokens, and `cached_len` is the part of the prompt that was sent before.
+
+    `ttft_ms` and `tpot_ms` are the SLO with `concurrency` requests in flight, which is the peak. Each of the `users`
+    sends `requests_per_hour` during the working hours of the prices file.
+    """
+
+    name: str
+    input_len: int
+    cached_len: int = 0
+    output_len: int
+    concurrency: int
+    ttft_ms: float
+    tpot_ms: float
+    users: int
+    requests_per_hour: float
+
+    @property
+    def context(self) -> int:
+        """The context length to serve: the next power of two above a request's length."""
+        return 1 << (self.input_len + self.output_len).bit_length()
+
+
+def shared_endpoint(price: Prices) -> Use:
+    """Return the use that the first page, the calculator and the chapter on cost share, from the prices file."""
+    return Use(
+        name="A shared endpoint",
+        input_len=price.task.input_len if price.task else 8192,
+        output_len=price.task.output_len if price.task else 1024,
+        concurrency=32,
+        ttft_ms=5000,
+        tpot_ms=50,
+        users=price.activity.users,
+        requests_per_hour=price.activity.requests_per_hour,
+    )
+
+
+def choices(
+    results: Results, price: Prices, uses: Sequence[Use], gpu: str, tolerance: float = paired.TOLERANCE
+) -> pd.DataFrame:
+    """Return what `inferbook plan` ranks first for each use on the GPU `gpu`. A use that nothing serves has no row.
+
+    The candidates are the experiments' models that are in the catalogue and whose accuracy has been graded, or all of
+    them if none has. A row has the fields of its use, the settings, `output_tok_s`, `mean_ttft_ms` and `mean_tpot_ms`
+    with their intervals, the accuracy columns of `with_accuracy` and the columns of `economics.bill`. `scaled` says
+    that runs under another load corrected the prediction. `serve`, `plan`, `predict` and `price` are commands.
+    """
+    known = observed.of_observations(results.observations, tolerance)
+    names = _models_to_plan(results, known.accuracy)
+    offer = Offer(cards.find(gpu), cost.cost_of_gpus(server_cost(price), price.gpus, 1))
+    rows = []
+    for use in uses:
+        load = Load(use.input_len, use.output_len, use.concurrency, cached_len=use.cached_len)
+        need = Need(load, use.context, ttft_ms=use.ttft_ms, tpot_ms=use.tpot_ms, routed=bool(use.cached_len))
+        choice = _first_choice(names, offer, need, known)
+        if choice:
+            row = _described(use, choice, price) | _accuracy_columns(known.accuracy, choice.served)
+            rows.append(row | _commands(row, names, choice, need, tolerance))
+    return pd.DataFrame(rows)
+
+
+def _models_to_plan(results: Results, records: Records) -> list[str]:
+    catalogue, found = models.known(), set()
+    for configuration in {one.settings.model: one for one in _family(results) if one.model.recommend}.values():
+        with suppress(InputError):
+            found.add(cases.model_of(configuration).id)
+    names = sorted(name for name in found if name in catalogue and catalogue[name].checkpoints)
+
+    def is_graded(name: str) -> bool:
+        checkpoints = catalogue[name].checkpoints.items()
+        return any(records.find(Served(name, checkpoint, format, None, None)) for format, checkpoint in checkpoints)
+
+    return list(filter(is_graded, names)) or names
+
+
+def _first_choice(names: Sequence[str], offer: Offer, need: Need, known: Known) -> Choice | None:
+    """More GPUs cost more, so they are tried only until a choice is found against whose accuracy nothing speaks."""
+    builds = [build for name in names for build in options.builds(name, [])]
+    offered = [replace(one, routed=need.routed) for one in options.options(builds, [offer], GPU_COUNTS[-1])]
+    firsts = []
+    for gpus in GPU_COUNTS:
+        ranked, _ = ranking.rank([one for one in offered if one.layout.gpus == gpus], need, known)
+        firsts += ranked[:1]
+        if ranked and known.accuracy.preference(ranked[0].served) == 0:
+            break
+    return min(firsts, key=lambda choice: known.accuracy.preference(choice.served), default=None)
+
+
+def _described(use: Use, choice: Choice, price: Prices) -> dict[str, object]:
+    option, layout = choice.option, choice.option.layout
+    throughput, ttft, tpot = choice.figures.values()
+    assert throughput and option.monthly_cost
+    settings = {
+        "evidence": choice.evidence,
+        "scaled": choice.scaled,
+        "model": option.build.model.id,
+        "title": option.build.model.title,
+        "quantization": option.build.format,
+        "checkpoint": option.build.checkpoint,
+        "kv_dtype": choice.kv_dtype,
+        "gpus": layout.gpus,
+        "parallelism": option.parallelism,
+        "replica": str(layout if layout.ep else replace(layout, dp=1)),
+        "placement": _placement(layout),
+        "servers": option.servers,
+    }
+    lengths = use.input_len, use.output_len, use.cached_len
+    bill = economics.bill(price, option.monthly_cost, throughput.value, use.users, use.requests_per_hour, *lengths)
+    figures = flat({"output_tok_s": throughput, "mean_ttft_ms": ttft, "mean_tpot_ms": tpot})
+    return asdict(use) | settings | {name: value or math.nan for name, value in figures.items()} | bill
+
+
+def _placement(layout: Layout) -> str:
+    """Return a layout in words that explain its abbreviation."""
+    if layout.ep:
+        return f"{layout.gpus} GPUs that each take their own requests and share the experts (DP{layout.dp}+EP)"
+    each = "one GPU"
+    if layout.tp > 1:
+        each = f"{layout.tp} GPUs with tensor parallelism (TP{layout.tp})"
+    if layout.pp > 1:
+        each = f"{layout.pp} GPUs with pipeline parallelism (PP{layout.pp})"
+    return each if layout.dp == 1 else f"{layout.dp} replicas of {each}"
+
+
+def _commands(
+    row: dict[str, Any], names: Sequence[str], choice: Choice, need: Need, tolerance: float
+) -> dict[str, str]:
+    offer, layout, load = choice.option.offer, choice.option.layout, need.load
+    launch = shortlist.launch(choice, need)
+    lengths = f"--input-len {load.input_len} --output-len {load.output_len}"
+    if load.cached_len:
+        lengths += f" --cached-len {load.cached_len}"
+
+    plan = f"inferbook plan {' '.join(names)} {lengths} --users {load.concurrency} --context {need.context}"
+    plan += f" --ttft-ms {need.ttft_ms:g} --tpot-ms {need.tpot_ms:g} --gpu {offer.card.id}={offer.monthly_cost:.2f}"
+    if tolerance != paired.TOLERANCE:
+        plan += f" --accuracy-tolerance {100 * tolerance:g}%"
+
+    predict = f"inferbook predict {row['model']} --quantization {row['quantization']} --gpu {offer.card.id} {lengths}"
+    predict += f" --concurrency {load.concurrency}"
+    for flag, size in {"--tp": layout.tp, "--pp": layout.pp, "--replicas": layout.dp}.items():
+        if size > 1:
+            predict += f" {flag} {size}"
+    if layout.ep:
+        predict += " --ep"
+
+    # `cost` spreads a volume over the whole month, so it is told about all the deployments as one server.
+    price = f"inferbook cost --monthly-cost {row['monthly_cost']:.2f} --tokens-per-month {row['output_tokens']:.0f}"
+    price += f" --tok-s {row['deployments'] * row['output_tok_s']:.1f}"
+
+    variables = [f"{name}={value}" for name, value in launch.env.items()]
+    return {"serve": shlex.join(variables + launch.command()), "plan": plan, "predict": predict, "price": price}
 
 
 def candidates(results: Results) -> pd.DataFrame:
@@ -69,29 +238,6 @@ def _accuracy_columns(records: Records, served: Served) -> dict[str, object]:
         "accuracy_source": record.origin.source,
         "accuracy_link": record.origin.link,
     }
-
-
-def cache_capacity(results: Results, frame: pd.DataFrame, context: int, gpu: str) -> pd.DataFrame:
-    """Return the frame with `cache_capacity`: the predicted requests of `context` tokens that each `deployment` holds.
-
-    Published figures count as taken on `gpu`. It is NA where the GPU, the model or the settings are not understood.
-    """
-    configurations, known = _configurations(results), cards.known()
-    held = []
-    for row in frame.to_dict("records"):
-        card = known.get(row["gpu"]) if row["evidence"] == "measured" else cards.find(gpu)
-        configuration = configurations.get(row["deployment"])
-        held.append(_held(configuration, card, context) if configuration and card else math.nan)
-    return frame.assign(cache_capacity=pd.Series(held, index=frame.index, dtype="float64"))
-
-
-def _held(configuration: Configuration, card: Card, context: int) -> float:
-    server = cases.capacity(configuration, card)
-    if server is None:
-        return math.nan
-    layout = configuration.layout
-    each = whole_sessions(server.model, replace(server.serving, dp=layout.dp), context, server.pool_gib)
-    return each * (layout.decode or layout.copies)
 
 
 def _family(results: Results) -> Sequence[Configuration]:

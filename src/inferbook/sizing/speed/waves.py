@@ -17,7 +17,7 @@ BatchLimit = Literal["concurrency", "max_num_seqs", "kv_cache"]
 # A run's first requests arrive all at once, and later ones drift apart: after DRIFT_WAVES waves, half of the way
 # to bunches of the batch to the power STEADY_BUNCH. These were chosen by comparing with the published TTFTs.
 DRIFT_WAVES, STEADY_BUNCH = 30, 0.3
-_MOST_STEPS_BEHIND = 1.3  # a bunch ends as it began, a step at a time, so its followers come spread out
+MOST_STEPS_BEHIND = 1.3  # a bunch ends as it began, a step at a time, so its followers come spread out
 _TOKENIZING_US = 2  # for each prompt token
 
 
@@ -76,7 +76,7 @@ def _wave(case: Case, size: float, bunch: float, last: bool) -> _Wave:
     bunch_steps = max(own_steps, bunch * prompt_steps)
     mixed_steps = bunch_steps * size / bunch
 
-    behind_others = min(_MOST_STEPS_BEHIND, (bunch_steps - own_steps) / 2)
+    behind_others = min(MOST_STEPS_BEHIND, (bunch_steps - own_steps) / 2)
     follower_mixed = max(own_steps + behind_others, mixed_steps - decode_steps)
     in_progress = min(1, max(0, size - 1), decode_steps)  # the step that is running when a request arrives
     steps = mixed_steps + decode_steps if last else max(mixed_steps, follower_mixed + in_progress + decode_steps)

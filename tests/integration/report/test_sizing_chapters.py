@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from pictures import overlaps
-from support import ONE, ROOT, text_of
+from support import ONE, ROOT, answer, text_of
 
 import inferbook
 from inferbook.analysis.tables import capacity
@@ -46,24 +46,44 @@ def test_a_chapter_ends_in_a_takeaway_without_any_data(nothing, chapter):
 
 
 def test_a_model_outside_the_catalogue_is_named(sizes):
-    assert text_of(sizes.output("basis")).endswith("fewer than 32,768 tokens: Qwen3.5-2B.")
+    assert "Qwen3.5-2B" in text_of(sizes.output("basis"))
 
 
 def test_without_a_model_the_chapter_says_so(nothing):
     notebook = Notebook("capacity", nothing)
-    assert all("none is sized" in notebook.output(cell) for cell in ("memory", "curves", "by-gpus"))
-    assert "No stored start" in notebook.output("measured")
+    assert all("no capacity is predicted" in notebook.output(cell) for cell in ("memory", "curves", "by-gpus"))
 
 
-def test_the_memory_of_a_headline_configuration(sizes):
+@pytest.mark.parametrize("context", [32_768, 131_072])
+def test_every_count_is_the_one_that_the_command_prints_by_default(sizes, context):
+    table = sizes.output("by-gpus").frame.query("context == @context")
+    assert len(table) == 12 * 4
+    for row in table.itertuples():
+        server = f"--gpu rtx-pro-6000-server --gpus {row.gpus} --tp {row.tp}"
+        printed = answer(f"capacity {row.model} --quantization {row.quantization} {server} --context {context}")
+        whole = printed["dp"] * int(printed["sessions_per_copy"])
+        assert (whole, printed["kv_dtype"], printed["prefix_caching"]) == (
+            row.requests,
+            row.kv_dtype,
+            row.prefix_caching,
+        ), row
+
+
+def test_the_counts_by_length_are_those_by_gpus(sizes):
+    by_length = sizes.output("by-context").frame.query("context == 32768").set_index("model")["requests"]
+    by_gpus = sizes.output("by-gpus").frame.query("context == 32768 and gpus == 2").set_index("model")["requests"]
+    assert by_length.to_dict() == by_gpus.to_dict()
+
+
+def test_the_memory_of_a_model_on_two_gpus(sizes):
     llama = sizes.output("memory").frame.set_index("model").loc["llama-3.3-70b"]
     figures = llama[["weights_gib", "kv_cache_gib", "short_gib", "request_gib"]].tolist()
-    assert figures == pytest.approx([19.9, 65.091, 0.625, 5], abs=0.001)
+    assert figures == pytest.approx([19.9, 64.16, 0.3125, 2.5], abs=0.001)
 
 
 def test_the_rules_of_thumb_promise_too_much_with_sliding_windows(sizes):
-    counts = sizes.output("by-context").frame.query("title == 'Gemma4-31B' and context == 32768")
-    assert counts["mean"].round(1).tolist() == [9.6, 59, 26, 5]
+    counts = sizes.output("curves").frame.query("title == 'Gemma4-31B' and context == 32768")
+    assert counts["mean"].round(1).tolist() == [9, 59, 25.1, 4.9]
 
 
 def test_no_count_is_given_beyond_a_models_context(sizes):
@@ -71,17 +91,17 @@ def test_no_count_is_given_beyond_a_models_context(sizes):
 
 
 def test_each_server_gets_the_split_that_holds_the_most(sizes):
-    most = sizes.output("by-gpus").frame.query("model == 'qwen3.8-27b'")
+    most = sizes.output("by-gpus").frame.query("model == 'qwen3.8-27b' and context == 32768")
     assert most[["replicas", "tp", "requests"]].to_numpy().tolist() == [
-        [1, 1, 28],
-        [1, 2, 67],
-        [1, 4, 143],
-        [2, 4, 286],
+        [1, 1, 23],
+        [1, 2, 56],
+        [1, 4, 120],
+        [2, 4, 240],
     ]
 
 
 def test_the_published_starts_that_agree_are_counted(sizes):
-    assert "for 18 of 19 logs. The textbook formula is that close for 8." in sizes.output("agreement")
+    assert "for 18 of 19 published logs. The textbook formula is within 1% for only 8." in sizes.output("agreement")
 
 
 def test_the_start_that_misses_is_shown_with_its_reason(sizes):
@@ -121,23 +141,22 @@ def test_a_gpus_start_is_set_beside_both_predictions(shipped):
     assert check.from_weights == pytest.approx((0.92 * 94.97 - 67.7 / 2 - overhead_gib) / 5, abs=0.01)
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        "from 2.0 for DeepSeek-V4-Flash on 2 GPUs to 1,027 for Nemotron-3-Nano-30B-A3B on 2 GPUs",
-        "With batches of 1,024 tokens it would count 14.0",
-        "up to 10.4 times the requests",
-    ],
-)
-def test_the_takeaway_on_capacity(sizes, words):
-    assert words in sizes.output("takeaway")
+@pytest.mark.parametrize("context", [32_768, 131_072])
+def test_the_takeaway_names_the_most_that_the_table_has_for_its_gpus(sizes, context):
+    table = sizes.output("by-gpus").frame.query("context == @context and gpus == 2")
+    most = table.loc[table["requests"].idxmax()]
+    assert f"to {most.requests:,} ({most.title})" in sizes.output("takeaway")
+
+
+def test_smaller_batches_make_room_with_sliding_windows(sizes):
+    assert "raises DeepSeek-V4-Flash from 1 to 12 requests" in sizes.output("smaller-batches")
 
 
 def test_the_gpu_and_the_length_move_the_sizes(shipped):
     notebook = Notebook("capacity", shipped, gpu="h200", typical=16_384)
     llama = notebook.output("memory").frame.set_index("model").loc["llama-3.3-70b"]
     assert llama["kv_cache_gib"] > 100
-    assert llama["request_gib"] == 2.5
+    assert llama["request_gib"] == 1.25
 
 
 def test_the_room_chapter_works_the_articles_example(room):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 
 import pandas as pd
 
@@ -10,7 +11,6 @@ from inferbook.analysis import cases, labels, measured
 from inferbook.analysis.results import Results
 from inferbook.errors import InputError
 from inferbook.sizing import answer, capacity, cards, extra_flags, layouts, models, overhead, pool, rules
-from inferbook.sizing.answer import Answer
 from inferbook.sizing.serving import DEFAULT, Serving, parse_dtype, parse_version, version_text
 from inferbook.spec.configuration import Configuration
 from inferbook.store.observation import Observation, StoredRun
@@ -18,104 +18,98 @@ from inferbook.store.observation import Observation, StoredRun
 _STARTS, _MEMORY = "kv-startups", "kv-pools"  # the published tables that check the model
 _MEMORY_GPU = "rtx-pro-6000-server"  # for the lines of kv-pools.csv that name no GPU; the editions have equal memory
 _SAME_SIZE_GIB = 0.25  # one checkpoint loads a little larger when it is split
-_NAMES = ["deployment", "experiment", "configuration", "model", "title", "label", "quantization", "parallelism"]
 _SPLIT_COUNTS = ["gpus", "replicas", "tp", "requests", "requests_after_failure", "per_gpu_rule"]
 _SPLIT_SIZES = ["lost_fraction", "weights_gib", "rule_budget_gib", "rule_request_gib"]
 
 Row = dict[str, object]
 
 
-def by_context(
-    results: Results, gpu: str, contexts: Sequence[int], max_num_batched_tokens: int | None = None
+def by_gpus(
+    results: Results,
+    gpu: str,
+    gpu_counts: Sequence[int],
+    contexts: Sequence[int],
+    max_num_batched_tokens: int | None = None,
 ) -> pd.DataFrame:
-    """Return the concurrent `requests` of each `context` that one server of each leading configuration holds on `gpu`.
+    """Return the whole concurrent `requests` of each `context` that so many `gpus` hold, for each `model`.
 
-    The leading configurations are the headline ones, and the first of each model that has none. `per_gpu_rule`,
-    `proportional_rule` and `textbook_rule` are the same count by the rules of thumb. `weights_gib`, `kv_cache_gib`
-    (with `_low` and `_high`) and one request's `request_gib` are for each of the server's `gpus`. `has_windows` says
-    whether the model has sliding windows. All are NA where the model is not in the catalogue or takes less context.
-    `max_num_batched_tokens` replaces the configurations' own batch size.
+    A model has the `quantization` of its headline configuration, or else of its first. All else is vLLM's default, as
+    in `inferbook capacity`: `kv_dtype` and `prefix_caching` say what that comes to. The GPUs are split into the
+    `replicas` of `tp` GPUs that hold the most. `weights_gib`, `kv_cache_gib` (with `_low` and `_high`) and one
+    request's `request_gib` are for each GPU. `has_windows` says whether the model has sliding windows.
+
+    `per_gpu_rule`, `textbook_rule` and `proportional_rule` are the count by the rules of thumb. The last starts from
+    the tokens that vLLM logs at the configuration's `served_context`. The figures are NA where the model is not in the
+    catalogue or takes less context.
     """
+    defaults = Serving(card=cards.find(gpu), max_num_batched_tokens=max_num_batched_tokens)
     rows = []
-    for names, found in _leading(results, gpu):
-        if found and max_num_batched_tokens:
-            found = replace(found, serving=replace(found.serving, max_num_batched_tokens=max_num_batched_tokens))
-        for context in contexts:
-            row = names | {"context": context}
-            if found and not found.model.architecture.exceeds_context(context):
-                row |= _at_context(found, context)
+    for configuration in _leading(results):
+        settings = configuration.settings
+        names: Row = {"model": settings.model, "title": configuration.title, "quantization": settings.weights}
+        sized = _model_and_weights(configuration)
+        for context, gpus in product(contexts, gpu_counts):
+            row = names | {"gpus": gpus, "context": context}
+            if sized and not sized[0].architecture.exceeds_context(context):
+                row |= _fullest_split(*sized, defaults, gpus, context, settings.context)
             rows.append(row)
-    counts = ["requests", "per_gpu_rule", "proportional_rule", "textbook_rule"]
+    texts = ["model", "title", "quantization", "kv_dtype"]
+    counts = ["gpus", "context", "requests", "replicas", "tp", "served_context"]
+    by_rules = ["per_gpu_rule", "proportional_rule", "textbook_rule"]
     sizes = ["weights_gib", "kv_cache_gib", "kv_cache_gib_low", "kv_cache_gib_high", "request_gib"]
-    table = _frame(rows, [*_NAMES, "kv_dtype"], ["gpus", "context"], [*counts, *sizes], ["has_windows"])
+    table = _frame(rows, texts, counts, [*by_rules, *sizes], ["prefix_caching", "has_windows"])
     return table.assign(engine_version=version_text(DEFAULT), evidence="predicted")
 
 
-def _leading(results: Results, gpu: str) -> Iterator[tuple[Row, Answer | None]]:
-    """Yield the columns that name each leading configuration, and its capacity if that can be predicted."""
+def _leading(results: Results) -> list[Configuration]:
+    """One configuration for each model: its headline one, or else its first."""
     candidates = [
-        (experiment.name, configuration)
+        configuration
         for experiment in results.experiments
         for configuration in experiment.configurations
         if experiment.family and not configuration.settings.power_cap_w
     ]
-    leading = [(experiment, configuration) for experiment, configuration in candidates if configuration.headline]
-    titles = {configuration.title for _, configuration in leading}
-    for experiment, configuration in candidates:
-        if configuration.title not in titles:
-            titles.add(configuration.title)
-            leading.append((experiment, configuration))
-    card = cards.find(gpu)
-    for experiment, configuration in leading:
-        yield _names(experiment, configuration), cases.capacity(configuration, card)
+    by_title: dict[str, Configuration] = {}
+    for configuration in sorted(candidates, key=lambda one: not one.headline):
+        by_title.setdefault(configuration.title, configuration)
+    return list(by_title.values())
 
 
-def _names(experiment: str, configuration: Configuration) -> Row:
-    settings = configuration.settings
-    parallelism = labels.parallelism(settings.layout, configuration.layout.gpus)
-    words = [settings.weights.upper(), parallelism, labels.speculative(settings.speculation)]
+def _model_and_weights(configuration: Configuration) -> tuple[models.Model, pool.Weights] | None:
+    """The model as `inferbook capacity MODEL --quantization` finds it, which is the catalogue's checkpoint."""
+    try:
+        quantization = pool.parse_format(configuration.settings.weights)
+        model = replace(cases.model_of(configuration), checkpoint=None).quantized(quantization)
+        Serving().check(model.architecture)
+        return model, pool.weights(model, quantization)
+    except (InputError, ValueError):
+        return None
+
+
+def _fullest_split(
+    model: models.Model, weights: pool.Weights, defaults: Serving, gpus: int, context: int, served_context: int
+) -> Row:
+    assert defaults.card
+    options = layouts.options(model, weights, defaults.card, gpus, context, defaults)
+    best = max(options, key=lambda option: option.sessions)
+    serving, memory = replace(defaults, tp=best.tp, dp=best.copies), best.pool
     return {
-        "deployment": f"{experiment}/{configuration.name}",
-        "experiment": experiment,
-        "configuration": configuration.name,
-        "model": settings.model,
-        "title": configuration.title,
-        "label": " ".join(filter(None, words)),
-        "quantization": settings.weights,
-        "parallelism": settings.layout,
-    }
-
-
-def _at_context(found: Answer, context: int) -> Row:
-    model, serving, memory = found.model, found.serving, found.predicted
-    assert serving.card
-    assert found.weights
-    assert memory
-    return {
+        "requests": best.sessions,
+        "replicas": best.copies,
+        "tp": best.tp,
         "kv_dtype": capacity.kv_dtype(model, serving),
-        "gpus": serving.gpus,
-        "requests": capacity.sessions(model, serving, context, memory.gib),
-        "per_gpu_rule": rules.users_per_card_rule(model, serving, context, serving.card, found.weights.gib),
-        "proportional_rule": rules.proportional_sessions(model, serving, context, memory.gib, found.context),
+        "prefix_caching": serving.caches_prefixes(model.architecture),
+        "has_windows": model.architecture.has_windows,
+        "served_context": served_context,
+        "per_gpu_rule": best.rule_sessions,
+        "proportional_rule": rules.proportional_sessions(model, serving, context, memory.gib, served_context),
         "textbook_rule": rules.textbook_sessions(model, serving, context, memory.gib),
         "weights_gib": memory.weights_gib,
         "kv_cache_gib": memory.gib,
         "kv_cache_gib_low": memory.low_gib,
         "kv_cache_gib_high": memory.high_gib,
         "request_gib": capacity.footprint(model, serving, context).gib,
-        "has_windows": model.architecture.has_windows,
     }
-
-
-def by_gpus(results: Results, gpu: str, gpu_counts: Sequence[int], context: int) -> pd.DataFrame:
-    """Return `splits` for the model and settings of each leading configuration that `by_context` can size."""
-    rows = []
-    for names, found in _leading(results, gpu):
-        if found and found.weights and not found.model.architecture.exceeds_context(context):
-            unsplit = replace(found.serving, tp=1, pp=1, dp=1, ep=False)
-            rows += [names | row for row in _splits(found.model, found.weights, unsplit, gpu_counts, context)]
-    texts = [name for name in _NAMES if name != "parallelism"]
-    return _frame(rows, texts, _SPLIT_COUNTS, _SPLIT_SIZES).assign(evidence="predicted")
 
 
 def splits(

@@ -17,7 +17,7 @@ sphinx:
     # Jupyter Book's own list, less what the report does not use. Thebe would raise an error on every page.
     extensions:
       [myst_nb, jupyter_book, sphinx_external_toc, sphinx_book_theme, sphinx_copybutton, sphinx_comments,
-       inferbook.report.mathml]
+       inferbook.mathml]
     html_math_renderer: mathml
     html_static_path: [book/_static]
     html_css_files: [inferbook.css]

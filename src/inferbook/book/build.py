@@ -14,8 +14,6 @@ import yaml
 
 from inferbook import project
 from inferbook.analysis.metrics import METRICS
-from inferbook.analysis.results import load_experiments
-from inferbook.book import run_pages
 from inferbook.book.chapters import Chapters
 from inferbook.book.contents import Contents
 from inferbook.book.execute import FEWER_COLLECTIONS, defaults, execute, kernel
@@ -105,7 +103,7 @@ class Book:
             chapters.write(self._execute_all(Pages(self.root, downloads)), source)
             chapters.write_redirects(downloads)
             with ThreadPoolExecutor(1) as beside:
-                written = beside.submit(self._write_run_pages, downloads / run_pages.FOLDER)
+                written = beside.submit(self._write_run_pages, downloads)
                 _jupyter_book(source, draft)
             written.result()
             shutil.copytree(downloads, html, copy_function=shutil.move, dirs_exist_ok=True)
@@ -115,9 +113,14 @@ class Book:
                 new.rename(build / new.name)
         return build / "html" / "index.html"
 
-    def _write_run_pages(self, folder: Path) -> None:
+    def _write_run_pages(self, downloads: Path) -> None:
+        # These imports take seconds, which here pass while Jupyter Book works.
+        from inferbook.analysis.results import load_experiments
+        from inferbook.book import run_pages
+
         shown = {experiment.path: experiment for some in self._shown.values() for experiment in some}
-        run_pages.write(load_experiments(list(shown.values()), self.root, Store(self.results)), folder)
+        results = load_experiments(list(shown.values()), self.root, Store(self.results))
+        run_pages.write(results, downloads / run_pages.FOLDER)
 
     def _execute_all(self, pages: Pages) -> dict[Path, nbformat.NotebookNode]:
         """Return each notebook, executed and prepared for its page."""

@@ -12,7 +12,7 @@ from nbformat import NotebookNode
 
 from inferbook import project
 from inferbook.book.contents import Chapter
-from inferbook.report.rendering import render
+from inferbook.book.markup import render
 from inferbook.store.files import write_file
 
 _LINK = re.compile(r"\[(?P<text>[^\[\]]*)\]\((?P<target>[\w./-]+\.(?:ipynb|md))\)")

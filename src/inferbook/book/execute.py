@@ -29,6 +29,7 @@ _OURS: dict[str, type[InferbookError]] = {
 }
 # With Python's default, collecting garbage takes over a tenth of the time of a build.
 FEWER_COLLECTIONS = "import gc; gc.set_threshold(50_000)"
+_READ_ONCE = "import inferbook.sweep.entry; inferbook.sweep.entry.read_once()"
 
 
 def defaults(notebook: Path) -> dict[str, Any]:
@@ -55,8 +56,8 @@ class Kernel(AsyncKernelManager):
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
         """Start the kernel without a terminal."""
-        arguments = [*options.get("extra_arguments", []), f"--IPKernelApp.exec_lines={FEWER_COLLECTIONS}"]
-        options["extra_arguments"] = arguments
+        arguments = [f"--IPKernelApp.exec_lines={line}" for line in (FEWER_COLLECTIONS, _READ_ONCE)]
+        options["extra_arguments"] = [*options.get("extra_arguments", []), *arguments]
         # Cells' output arrives as messages. What the kernel itself prints on Ctrl-C only alarms.
         await super().start_kernel(**options, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 

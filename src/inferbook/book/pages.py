@@ -12,7 +12,7 @@ import nbformat
 from markupsafe import Markup
 from nbformat import NotebookNode
 
-from inferbook.report.rendering import render
+from inferbook.book.markup import render
 from inferbook.spec.experiment import Experiment
 from inferbook.store.files import write_file
 
@@ -49,7 +49,7 @@ class Pages:
             command=rerun_command(experiments, make=(self.root / "Makefile").is_file()),
             notebook=quote(os.path.relpath(name, page.parent)),
         )
-        executed.cells = [*introduction, *rest, nbformat.v4.new_markdown_cell(str(footer))]
+        executed.cells = [*introduction, *rest, nbformat.v4.new_markdown_cell(footer)]
 
     def _offer_data(self, name: Path, page: Path, executed: NotebookNode) -> None:
         numbers = count(1)

@@ -13,6 +13,7 @@ from support import ONE, ROOT, invoke, page
 import inferbook
 from inferbook.book.execute import defaults, execute
 from inferbook.errors import InferbookError, InputError
+from inferbook.sweep import entry
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
@@ -139,3 +140,12 @@ def test_the_command_that_a_chapter_prints_measures_its_experiment_again(node):
     command = re.search(r"rebuilds the report: inferbook (.*?) Download", page(node.root, "gemma"))[1]
     node.cli(*command.split())
     assert sorted(run["experiment"] for run in node.runs()) == ["gemma", "gemma", "nemotron"]
+
+
+def test_notebooks_that_share_a_reading_cannot_change_each_others_frames(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr(entry, "_reading_once", True)
+    first, second = (inferbook.run("experiments", None, [], False) for _ in range(2))
+    first.summary["mean"] = 0
+    assert second.observations is first.observations
+    assert second.summary["mean"].max() > 0

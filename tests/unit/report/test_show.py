@@ -14,7 +14,7 @@ from support import text_of
 from inferbook import report
 from inferbook.book.pages import Pages
 from inferbook.errors import InputError
-from inferbook.report.mathml import render
+from inferbook.mathml import render
 
 HOSTILE = "=cmd()<script>alert(1)</script>"
 

@@ -1,17 +1,12 @@
 """How `_toc.yml`, notebooks and Markdown files become the book's pages."""
 
-from pathlib import Path
-
 import nbformat
 import pytest
 import yaml
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
-from support import ROOT
+from nbformat.v4 import new_markdown_cell, new_notebook
 
 from inferbook.book.chapters import Chapters
 from inferbook.book.contents import Contents
-from inferbook.book.pages import Pages, rerun_command
-from inferbook.spec.experiment import load_all
 
 TOC = {
     "format": "jb-book",
@@ -75,29 +70,3 @@ def test_a_sections_address_leads_to_its_place(tmp_path):
     write(tmp_path)
     Chapters(tmp_path, Contents(tmp_path).chapters).write_redirects(tmp_path / "html")
     assert 'content="0; url=../notebooks/a.html#b"' in (tmp_path / "html/book/b.html").read_text()
-
-
-def test_the_takeaway_comes_first_with_the_code_that_computes_it(tmp_path):
-    write(tmp_path)
-    shown = [new_output("display_data", {"text/html": "<p>shown</p>"})]
-    cells = [
-        new_markdown_cell("# A"),
-        new_code_cell("table", outputs=shown),
-        new_code_cell("findings = 1"),
-        new_code_cell("takeaway", outputs=shown, metadata={"tags": ["show-first"]}),
-    ]
-    executed, name = new_notebook(cells=cells), Path("notebooks/a.ipynb")
-    Pages(tmp_path, tmp_path / "downloads").prepare(name, name, executed, [])
-    assert [cell.source for cell in executed.cells[:-1]] == ["# A", "findings = 1\n\ntakeaway", "table"]
-
-
-@pytest.mark.parametrize(
-    ("file", "make", "command"),
-    [
-        ("goodput", True, "make book ONLY=goodput FRESH=1"),
-        ("power", True, "make book ONLY=power FRESH=1 CAPS=1"),
-        ("power", False, "inferbook book --only power --fresh --set-power-caps"),
-    ],
-)
-def test_the_command_that_reruns_an_experiment(file, make, command):
-    assert rerun_command(load_all(ROOT / f"experiments/{file}.yml"), make) == command

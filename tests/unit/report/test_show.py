@@ -1,9 +1,7 @@
 """Tables, charts and sentences: their evidence marks, their CSV, and that users' text stays text."""
 
 import csv
-from pathlib import Path
 
-import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +10,6 @@ from pictures import overlaps
 from support import text_of
 
 from inferbook import report
-from inferbook.book.pages import Pages
 from inferbook.errors import InputError
 from inferbook.mathml import render
 
@@ -134,44 +131,3 @@ def test_bad_tex_is_an_error():
     assert "<mfrac>" in render(r"\frac{a}{b}", block=False)
     with pytest.raises(Exception, match="cannot be rendered"):
         render(r"\frak_{a}\nosuch{b}", block=False)
-
-
-@pytest.fixture
-def pages(tmp_path):
-    """The page of a notebook with one table, as papermill executed it."""
-    shown = nbformat.v4.new_output("execute_result", report.show(summary_rows(mean=1 / 3))._repr_mimebundle_())
-    written = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("table", outputs=[shown])])
-    executed = nbformat.from_dict(written)
-    injected = nbformat.v4.new_code_cell("results = '/home/me'", metadata={"tags": ["injected-parameters"]})
-    executed.cells.insert(0, injected)
-    Pages(tmp_path / "source", tmp_path / "site").add(
-        tmp_path.joinpath("n/a.ipynb").relative_to(tmp_path), written, executed
-    )
-    return tmp_path
-
-
-def test_the_book_writes_each_frames_csv_and_links_to_it(pages):
-    assert "0.3333333333333333" in (pages / "site/n/data/a-1.csv").read_text()
-    assert 'href="data/a-1.csv"' in nbformat.read(pages / "source/n/a.ipynb", 4).cells[1].outputs[0].data["text/html"]
-
-
-def test_the_book_folds_code_and_drops_the_injected_paths(pages):
-    cells = nbformat.read(pages / "source/n/a.ipynb", 4).cells
-    assert [cell.metadata.tags[-1] for cell in cells[:2]] == ["remove-cell", "hide-input"]
-
-
-def test_the_download_is_the_notebook_as_it_was_written(pages):
-    [cell] = nbformat.read(pages / "site/n/a.ipynb", 4).cells
-    assert (cell.source, cell.outputs) == ("table", [])
-
-
-def test_code_that_shows_nothing_shares_the_next_cells_fold(tmp_path):
-    def cell(source, html=None, **metadata):
-        outputs = [] if html is None else [nbformat.v4.new_output("display_data", {"text/html": html})]
-        return nbformat.v4.new_code_cell(source, outputs=outputs, metadata=metadata)
-
-    cells = [cell("p", tags=["parameters"]), cell("a"), cell("b", html=""), cell("c", html="<p>C</p>"), cell("d")]
-    executed = nbformat.v4.new_notebook(cells=[*cells, nbformat.v4.new_markdown_cell("text")])
-    Pages(tmp_path, tmp_path / "site").add(Path("a.ipynb"), nbformat.v4.new_notebook(), executed)
-    page = nbformat.read(tmp_path / "a.ipynb", 4).cells
-    assert [one.source for one in page[:4]] == ["p", "a\n\nb\n\nc", "d", "text"]

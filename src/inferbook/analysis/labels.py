@@ -1,6 +1,7 @@
 """Words for a deployment, made from its columns. They are for readers only: nothing groups or filters by them."""
 
 import re
+from collections.abc import Iterable
 
 from inferbook.spec.quality import Quality
 from inferbook.spec.traffic import AnyWorkload, Chat, Conversations, Goodput, Intruder, Poisson, Resent, Trace
@@ -10,6 +11,19 @@ from inferbook.store.records import Scores
 
 _SPECULATIVE = {"mtp": "MTP", "dflash": "DFlash", "dspark": "DSpark"}
 _ENGINES = {"vllm": "vLLM", "sglang": "SGLang", "trtllm": "TensorRT-LLM"}
+_LAYOUT_MEANINGS = {
+    "tp": "TP{0} (tensor parallelism) splits every layer across {0} GPUs.",
+    "pp": "PP{0} (pipeline parallelism) divides the layers into {0} stages.",
+    "dp": "DP{0} (data parallelism) runs {0} replicas in one server.",
+    "ep": "EP (expert parallelism) gives each GPU some of the experts.",
+    "dcp": "DCP{0} (decode context parallelism) splits each request's KV cache across {0} GPUs.",
+}
+_DRAFTERS = {
+    "mtp": "MTP drafts with the model's own multi-token prediction head",
+    "dflash": "DFlash drafts a whole block of tokens with a small extra model",
+    "dspark": "DSpark drafts with an extra model",
+    "ngram": "ngram drafts by copying from the context",
+}
 
 
 def engine(name: str | None) -> str | None:
@@ -31,6 +45,16 @@ def parallelism(layout: str | None, gpus: int | None) -> str | None:
     if gpus is None:
         return None
     return {0: "CPU", 1: "1 GPU"}.get(gpus, f"{gpus} GPUs")
+
+
+def explained(layouts: Iterable[str], methods: Iterable[str]) -> str:
+    """Return what the abbreviations of these layouts and methods of speculative decoding mean, each once."""
+    parts = dict.fromkeys(part for layout in layouts for part in re.findall(r"([a-z]+)(\d*)", layout))
+    sentences = [_LAYOUT_MEANINGS[kind].format(size) for kind, size in parts if kind in _LAYOUT_MEANINGS]
+    drafters = [_DRAFTERS[method] for method in dict.fromkeys(methods) if method in _DRAFTERS]
+    if drafters:
+        sentences.append(f"Speculative decoding checks several drafted tokens in one step: {'; '.join(drafters)}.")
+    return " ".join(sentences)
 
 
 def label(one: Observation) -> str:
@@ -75,32 +99,39 @@ def _pace(rate: float | None, concurrency: int | None) -> str:
 
 
 def _chat_file(chat: Chat) -> str:
-    limit = f", at most {chat.max_tokens:,} out" if chat.max_tokens else ""
+    limit = f", at most {chat.max_tokens:,} tokens out" if chat.max_tokens else ""
     return f"chat file {chat.digest[:8]}{limit}"
+
+
+def _lengths(input_len: int | None, output_len: int | None) -> str:
+    if input_len:
+        return f"{input_len:,} tokens in, {output_len:,} out"
+    return f"text prompts, {output_len:,} tokens out"
 
 
 def _requests(load: AnyWorkload) -> str:
     match load:
         case Workload() | Poisson():
-            prompt = f"{load.input_len:,}" if load.input_len else "text"
             rate = load.rate if isinstance(load, Poisson) else None
-            return f"{prompt} in, {load.output_len:,} out, {_pace(rate, load.concurrency)}"
+            return f"{_lengths(load.input_len, load.output_len)}, {_pace(rate, load.concurrency)}"
         case Chat():
-            return f"{load.requests:,} requests of {_chat_file(load)}, {_pace(load.rate, load.concurrency)}"
+            return f"{load.requests:,} requests from {_chat_file(load)}, {_pace(load.rate, load.concurrency)}"
         case Goodput():
-            return _chat_file(load.chat) if load.chat else f"{load.input_len:,} in, {load.output_len:,} out"
+            return _chat_file(load.chat) if load.chat else _lengths(load.input_len, load.output_len)
         case Resent():
-            return f"{load.input_len:,} in, {load.output_len:,} out, sent twice"
+            return f"{_lengths(load.input_len, load.output_len)}, with the same prompt sent twice"
         case Intruder():
-            others = f"{load.concurrency:,} other requests of {load.output_len:,} output tokens"
-            return f"{load.input_len:,} in, sent {load.after_s:g} s after {others}"
+            others = f"{load.concurrency:,} other requests that each decode {load.output_len:,} tokens"
+            return f"one prompt of {load.input_len:,} tokens, sent {load.after_s:g} s after {others}"
         case Conversations():
-            sessions = f"{load.sessions:,} sessions of {load.turns} turns, {_pace(load.rate, load.at_once)}"
-            opening = f"{load.system_len or 0:,} shared and {load.first_len or load.input_len:,} own tokens at first"
-            turn = f"{load.input_len:,} more in and {load.output_len:,} out in each turn"
+            sessions = f"{load.sessions:,} conversations of {load.turns} turns, {_pace(load.rate, load.at_once)}"
+            opening = f"the first prompt has {load.first_len or load.input_len:,} tokens"
+            if load.system_len:
+                opening += f" after a shared system prompt of {load.system_len:,}"
+            turn = f"each turn adds {_lengths(load.input_len, load.output_len)}"
             return f"{sessions}; {opening}; {turn}, after a mean pause of {load.think_s:g} s"
         case Quality():
-            limit = f"at most {load.max_tokens:,} out"
+            limit = f"at most {load.max_tokens:,} tokens out"
             return f"{load.items:,} items of {load.title}, {limit}, concurrency {load.at_once:,}"
         case Trace():
             text = f"{load.requests:,} requests in {load.seconds:,.0f} s"

@@ -6,7 +6,18 @@ from inferbook.report.cards import card, side_by_side
 from inferbook.report.formats import count, money, number, percent, points, signed, significant, span
 from inferbook.report.passages import box, mean, passage, say, takeaway
 from inferbook.report.plots import chart, error_bars, label_points
-from inferbook.report.sections import attainment, basis, coverage, load_prices, matrix, problems, workloads
+from inferbook.report.sections import (
+    aside,
+    attainment,
+    basis,
+    coverage,
+    load_prices,
+    matrix,
+    problems,
+    shapes,
+    terms,
+    workloads,
+)
 from inferbook.report.tables import show
 from inferbook.report.theme import COLOURS, DASHES, MARKERS, PALETTE, subplots
 
@@ -15,6 +26,7 @@ __all__ = [
     "DASHES",
     "MARKERS",
     "PALETTE",
+    "aside",
     "attainment",
     "basis",
     "box",
@@ -34,6 +46,7 @@ __all__ = [
     "points",
     "problems",
     "say",
+    "shapes",
     "show",
     "side_by_side",
     "signed",
@@ -42,6 +55,7 @@ __all__ = [
     "span",
     "subplots",
     "takeaway",
+    "terms",
     "workloads",
 ]
 

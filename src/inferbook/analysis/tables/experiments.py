@@ -23,6 +23,7 @@ def matrix(results: Results) -> pd.DataFrame:
             settings = configuration.settings
             wanted = len(experiment.workloads_of(configuration)) * experiment.repeats
             skipped = results.skipped.get(f"{experiment.name}/{configuration.name}")
+            articles = [short_names.get(name, name) for name in configuration.named_by]
             rows.append(
                 {
                     "experiment": experiment.name,
@@ -37,7 +38,7 @@ def matrix(results: Results) -> pd.DataFrame:
                     "headline": configuration.headline,
                     "recommend": configuration.model.recommend,
                     "family": experiment.family and not settings.power_cap_w,
-                    "named_by": ", ".join(short_names.get(name, name) for name in configuration.named_by) or "ours",
+                    "named_by": ", ".join(articles) or "inferbook",
                     "state": _state(runs[experiment.name, configuration.name], wanted, skipped),
                     "skipped": skipped,
                 }

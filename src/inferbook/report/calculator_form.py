@@ -65,7 +65,11 @@ def _deployment(row: Mapping[Any, Any]) -> dict[str, object]:
 def _traffic(use: Mapping[Any, Any]) -> dict[str, object]:
     lengths = {"prompt": use["input_len"], "cached": use["cached_len"], "output": use["output_len"]}
     fields = {name: f"{size // 1024}K" if size and size % 1024 == 0 else size for name, size in lengths.items()}
-    return fields | {"concurrency": use["concurrency"], "users": use["users"], "hourly": f"{use['requests_per_hour']:g}"}
+    return fields | {
+        "concurrency": use["concurrency"],
+        "users": use["users"],
+        "hourly": f"{use['requests_per_hour']:g}",
+    }
 
 
 def _prices(price: Prices) -> dict[str, object]:

@@ -24,7 +24,7 @@ const NUMBERS = {
   cached: { ...LENGTH, zero: true, as: asTokens, empty: "Nothing is cached" },
   output: { ...LENGTH, as: asTokens },
   context: { ...LENGTH, as: asTokens, empty: "Empty: prompt plus output" },
-  speed: { example: "1500", units: { k: 1e3, "tok/s": 0 }, as: (value) => `${exact(value)} tok/s`, empty: "Empty: predicted" },
+  speed: { example: "1500", units: { k: 1e3, "tok/s": 1 }, as: (value) => `${exact(value)} tok/s`, empty: "Empty: predicted" },
   price: { example: "1400 or 1.4k", units: { k: 1e3 }, as: asPrice },
   api_input: { ...API_PRICE, empty: "Empty: no API" },
   api_cached: { ...API_PRICE, zero: true, empty: "Empty: the input price" },

@@ -29,10 +29,11 @@ function parseNumber(typed, { example, units = {}, zero = false, integer = false
   if (digits.includes(",") && (small || !COMMAS_FOR_THOUSANDS.test(digits))) {
     throw refusal(`has a comma that may be a decimal comma. Use a point for decimals, and write it like ${example}.`);
   }
-  if (!small && !units[unit] && POINT_FOR_THOUSANDS.test(digits)) {
+  const factor = units[unit] ?? 1;
+  if (!small && factor === 1 && POINT_FOR_THOUSANDS.test(digits)) {
     throw refusal(`is ambiguous: the point may separate thousands. Write ${digits.replace(".", "")} if it does.`);
   }
-  const value = Number(digits.replaceAll(",", "")) * (units[unit] || 1);
+  const value = Number(digits.replaceAll(",", "")) * factor;
   if (value < 0 || (!zero && value < SMALLEST)) throw refusal(`must be ${zero ? "zero or more" : "above zero"}.`);
   if (value > most) throw refusal(`is more than ${whole(most)}.`);
   if (integer && !Number.isInteger(value)) throw refusal("must be a whole number.");

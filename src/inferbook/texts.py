@@ -1,4 +1,4 @@
-"""Make other programs' and other people's text safe to print, and write amounts of money."""
+"""Make other programs' and other people's text safe to print, and write counts and amounts of money."""
 
 import math
 import re
@@ -20,6 +20,11 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """Return the text with line breaks and other unprintable characters as Python's escapes, such as \\n."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def counted(number: int, noun: str) -> str:
+    """Return "1 replica" or "4 replicas"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def money(amount: float, currency: str = "$") -> str:

@@ -20,7 +20,7 @@ LEFT_OUT = frozenset({"implausible-base", "part-of-total", "few-items"})
 _CONCLUSIONS = {
     "no worse": "That is no worse than BF16, within a tolerance of {}.",
     "worse": "That is worse than BF16, beyond a tolerance of {}.",
-    "unclear": "That does not settle whether it is within {} of BF16.",
+    "unclear": "That interval is too wide to tell whether it is within {} of BF16.",
 }
 
 
@@ -125,14 +125,15 @@ class Records:
             return "baseline"
         if not record or record.kept is None:
             return "unknown"
-        return f"{record.kept:.1%}, {record.verdict} ({record.origin.evidence})"
+        verdict = "inconclusive" if record.verdict == "unclear" else record.verdict
+        return f"{record.kept:.1%}, {verdict} ({record.origin.evidence})"
 
     def statement(self, served: Served) -> str:
         """Return one or two sentences on the accuracy that these settings keep."""
         record = self.find(served)
         if record and record.verdict and record.kept is not None:
             assert record.low is not None and record.high is not None
-            interval = f"{100 * record.low:+.1f} to {100 * record.high:+.1f} points"
+            interval = f"95% interval: {100 * record.low:+.1f} to {100 * record.high:+.1f} points"
             subject = "It" if Served.of(record.origin).cache == served.cache else "Even with an FP8 KV cache, it"
             text = f"{subject} keeps {record.kept:.1%} of BF16's accuracy on {record.items:,} items ({interval})."
             tolerance = "1 point" if self._tolerance == 0.01 else f"{100 * self._tolerance:g} points"
@@ -140,8 +141,8 @@ class Records:
         if served.unquantized:
             return "Its weights and KV cache are unquantized, so it is the baseline for accuracy."
         if record:
-            return f"It answers {record.accuracy:.1%} of {record.items:,} items correctly, with no BF16 run beside it."
-        return "No accuracy against BF16 is on record for this checkpoint and KV cache type."
+            return f"It answers {record.accuracy:.1%} of {record.items:,} items correctly; no BF16 run is stored."
+        return "Its accuracy against BF16 is unknown: we have no result for this checkpoint and KV cache type."
 
 
 def _measured(observations: Sequence[Observation], tolerance: float) -> Iterator[Record]:

@@ -144,9 +144,9 @@ def _in_order(by_item: Mapping[str, float]) -> list[float]:
 def _judge(found: Verdict, accuracy: AccuracyChange, base_failed: float, tolerance: float) -> tuple[Verdict, list[str]]:
     """A base that answers next to nothing, or that lost requests, would let any configuration pass."""
     if accuracy.base <= tolerance and accuracy.low <= 0:
-        return "unclear", ["the base gets too few items right for a loss to show: choose an easier task"]
+        return "unclear", ["the baseline gets too few items right for a loss to show: choose an easier task"]
     if found == "no worse" and accuracy.low - base_failed <= -tolerance:
-        return "unclear", ["the base's failed requests could hide a loss: measure it again"]
+        return "unclear", ["the baseline's failed requests could hide a loss: measure it again"]
     if found != "unclear":
         return found, []
     notes = ["less accurate, but perhaps within the tolerance"] if accuracy.high < 0 else []

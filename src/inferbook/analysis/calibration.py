@@ -11,6 +11,7 @@ from inferbook.sizing import capacity, catalogue
 from inferbook.sizing.simulation import Deployment, Traffic
 from inferbook.sizing.speed.case import DoesNotFit
 from inferbook.sizing.speed.waves import speeds
+from inferbook.spec.spelling import readable
 
 
 class Calibration(NamedTuple):
@@ -41,9 +42,10 @@ def calibrate(deployment: Deployment, loads: Sequence[Traffic], runs: Sequence[O
         except DoesNotFit:
             continue
         speed, load = (run.output_tok_s or 0) / expected.output_tok_s, run.load
+        parallelism = readable(str(run.server.layout))
         return Calibration(
             speed,
-            f"Its speed is scaled by {speed:.2f} to a {run.evidence} run on {run.server.layout}, with "
+            f"Its speed is scaled by {speed:.2f} to match a {run.evidence} run on {parallelism}, with "
             f"{load.input_len:,} prompt and {load.output_len:,} output tokens at concurrency {load.concurrency:,}.",
         )
     return Calibration()

@@ -18,7 +18,7 @@ from inferbook.store.records import Setup
 def serving(setup: Setup, flags: Mapping[str, object], version: Version = DEFAULT) -> Serving:
     """Return one server's settings as the capacity model takes them. `flags` are those passed straight to vLLM."""
     if setup.draft_method not in (None, "mtp", "ngram"):
-        raise InputError(f"The KV cache of a {setup.draft_method} draft model is not understood.")
+        raise InputError(f"The KV cache of a {setup.draft_method} draft model cannot be predicted.")
     try:
         kv_dtype = parse_dtype(setup.kv_dtype)
     except ValueError as problem:

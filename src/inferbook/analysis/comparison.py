@@ -16,6 +16,7 @@ from inferbook.errors import InputError
 from inferbook.store.records import Run
 
 Verdict = Literal["faster", "no worse", "repaired", "slower", "worse", "broken", "unclear"]
+REGRESSIONS = frozenset({"slower", "worse", "broken"})
 # The JSON's name for each metric that is compared.
 _FIGURES = {
     "tok_s": "tok_s",
@@ -80,7 +81,7 @@ def compare(base: Side, new: Side, tolerance: float, accuracy_tolerance: float =
     if not base.keys() & new.keys():
         raise InputError("The sides have no configuration and workload in common. Name one configuration on each.")
     if _ids(base) & _ids(new):
-        raise InputError("Some runs are on both sides. Add a word to each that the other's runs do not have.")
+        raise InputError("Some runs are on both sides. Add a term to each side that excludes the other side's runs.")
     pairs = []
     for place, ours in base.items():
         theirs = new.get(place, {})
@@ -98,7 +99,7 @@ def _ids(side: Side) -> set[str]:
 def _pair(experiment: str, base: Series, new: Series | None, tolerance: float, accuracy_tolerance: float) -> Pair:
     name, workload = base.runs[0].configuration, base.runs[0].workload
     if new is None:
-        return Pair(name, None, experiment, workload, "unclear", ["not on the new side"], {}, None, {})
+        return Pair(name, None, experiment, workload, "unclear", ["the new side has no such run"], {}, None, {})
     figures: dict[str, Figure]
     covers: Literal["restarts", "repeats"] | None = None
     if base.runs[0].identity.workload.kind == "quality":
@@ -134,7 +135,7 @@ def _judge_answers(base: Series, new: Series, tolerance: float) -> tuple[Verdict
     if after is None or not all(map(verdict.completed, new.runs)):
         return "broken" if before else "unclear", [], {}
     if before is None:
-        return "unclear", ["the base gave no answers to compare with"], {}
+        return "unclear", ["the baseline gave no answers to compare with"], {}
     compared = answers.compare(before, after, tolerance)
     if compared is None:
         return "unclear", ["the sides got different items"], {}
@@ -172,8 +173,8 @@ def _allowing_for_slo(
         return found, notes
     base_meets, new_meets = (attained >= change.required - 1e-9 for attained in (change.base, change.new))
     if new_meets:
-        return found, notes if base_meets else [*notes, "only new meets the SLO"]
-    note = "new misses the SLO" if base_meets else "both miss the SLO"
+        return found, notes if base_meets else [*notes, "only the new side meets the SLO"]
+    note = "the new side misses the SLO" if base_meets else "both miss the SLO"
     fell = change.difference < -tolerance
     if found == "slower" or not (base_meets or fell):
         return found, [*notes, note]
@@ -231,13 +232,13 @@ def _goodput_ratio(base: Series, new: Series) -> Ratio:
 
 def _by_ratio(ratio: Ratio, least: float) -> tuple[Verdict, list[str]]:
     if ratio.low is None or ratio.high is None:
-        return "unclear", ["one run gives no verdict: raise `repeats`"]
+        return "unclear", ["one run is too few for a verdict: raise `repeats`"]
     if ratio.low >= least:
         return "faster" if ratio.low > 1 else "no worse", []
     if ratio.high < 1 and ratio.value < least:
         return "slower", []
     if ratio.low == 0 or ratio.high == math.inf:
-        return "unclear", ["a search never missed, so its goodput is only a lower bound"]
+        return "unclear", ["a goodput search never missed the SLO, so its result is only a lower bound"]
     return "unclear", ["the interval is too wide: raise `repeats`"]
 
 
@@ -264,4 +265,4 @@ def _interleaved(base: Sequence[Run], new: Sequence[Run]) -> bool:
 def exit_code(pairs: Sequence[Pair]) -> int:
     """Return 0 only if every pair is shown to be no worse, 1 if one is shown to be worse, and 3 if that is open."""
     verdicts = {pair.verdict for pair in pairs}
-    return 1 if verdicts & {"slower", "worse", "broken"} else 3 if "unclear" in verdicts else 0
+    return 1 if verdicts & REGRESSIONS else 3 if "unclear" in verdicts else 0

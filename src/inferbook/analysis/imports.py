@@ -83,14 +83,14 @@ def _wrong_length(run: Imported) -> tuple[int, int, str | None]:
     if lengths and (wanted or run.one_prompt_length):
         wanted = wanted or max(lengths)  # prompts of one length ask for answers of one length
         wrong = run.succeeded - lengths.get(wanted, 0)
-        return wrong, wanted * lengths.get(wanted, 0), f"Answers of another length than {wanted:,} tokens: {wrong}."
+        return wrong, wanted * lengths.get(wanted, 0), f"Outputs that were not {wanted:,} tokens long: {wrong}."
     if not wanted:
         return 0, run.output_tokens, None
     missing = max(0, wanted * run.succeeded - run.output_tokens)
     if run.lengths == "recounted" and missing <= _RECOUNT_TOLERANCE * wanted * run.succeeded:
         return 0, run.output_tokens, None
     least = math.ceil(missing / wanted)
-    return least, run.output_tokens, f"Answers cut short: at least {least}, as {missing:,} tokens are missing."
+    return least, run.output_tokens, f"Outputs cut short: at least {least}, as {missing:,} tokens are missing."
 
 
 def warnings(run: Imported) -> list[RunWarning]:
@@ -152,7 +152,7 @@ def observe(run: Imported) -> Observation:
         layout = Layout()
     engine, engine_version, by_file_name = _engine(run)
     found, one_length = warnings(run), run.lengths != "varied"
-    unchecked = f"The file allows no check of {' or '.join(judged.unchecked)}." if judged.unchecked else None
+    unchecked = f"The file has too little data to check {' or '.join(judged.unchecked)}." if judged.unchecked else None
     return Observation(
         evidence="published",
         source=facts.source,

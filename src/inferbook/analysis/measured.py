@@ -105,7 +105,11 @@ def of_start(observations: Iterable[Observation]) -> Observation | None:
     no_load: dict[str, Any] = dict.fromkeys(
         ("repeat", "workload", "workload_kind", "input_len", "output_len", "concurrency", "requests", "rate")
     )
-    note = "From a first start: a later one may get a larger KV cache." if start.compile_cache == "cold" else None
+    note = (
+        "This start had a cold compile cache. A later start may get a larger KV cache."
+        if start.compile_cache == "cold"
+        else None
+    )
     known = {name: value for name, value in values.items() if value}
     return replace(newest, **no_load, status="ok", warnings="", note=note, values=known)
 

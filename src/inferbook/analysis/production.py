@@ -6,6 +6,7 @@ from inferbook.analysis.prices import server_cost
 from inferbook.sizing import cost
 from inferbook.spec.prices import Prices
 from inferbook.store.records import Production
+from inferbook.texts import counted
 
 _NOTED = 0.02  # of the period
 
@@ -41,11 +42,11 @@ def notes(period: Production) -> Iterator[str]:
         share = 1 - period.scraped_s / period.seconds
         yield f"There are no samples for {share:.0%} of the period. That time counts as paid for."
     if period.resets:
-        yield f"Restarts: {period.resets}. Each loses the tokens after the last scrape before it."
+        yield f"Engine restarts: {period.resets}. Tokens between the last scrape and a restart are not counted."
     if period.uncounted:
-        yield f"Times that tokens may have been missed for longer: {period.uncounted}. The true cost may be lower."
+        yield f"Scrape gaps may hide some tokens, in {counted(period.uncounted, 'place')}. The true cost may be lower."
     if (utilization(period) or 0) > 1:
-        yield "The mean throughput is above the stated peak, which must be that of all engines together."
+        yield "The mean throughput is above the stated peak, which must be the sum over all engines."
 
 
 def describe(period: Production, monthly: float | None) -> dict[str, object]:

@@ -148,7 +148,7 @@ def load_project(folder: str | Path | None) -> Results:
     """Return every run of a project once, whether or not an experiment file still describes it."""
     root = Path(folder).expanduser().resolve() if folder else project.find()
     if root and not (root / project.PUBLISHED).is_dir():
-        raise InputError(f"{root} has no {project.PUBLISHED}, so it is no project. `inferbook init DIR` makes one.")
+        raise InputError(f"{root} has no {project.PUBLISHED}, so it is not a project. `inferbook init DIR` makes one.")
     # Outside a project, `inferbook run` and `inferbook import` store into the working directory.
     local = Store((root or Path.cwd()) / project.LOCAL)
     root = root or project.TEMPLATE

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from inferbook import patterns
 from inferbook.errors import InputError
 from inferbook.patterns import Pattern
-from inferbook.spec.experiment import without_aliases
+from inferbook.spec.experiment import nearest, without_aliases
 from inferbook.spec.values import as_text
 from inferbook.store.observation import COLUMNS, Observation, StoredRun
 
@@ -60,7 +60,8 @@ def words(observation: Observation, asked: Sequence[str]) -> set[str]:
     stored = observation.stored
     if stored:
         run = stored.run
-        names += [run.configuration, *run.configuration.split("/"), run.key, run.start]
+        names += [run.configuration, f"{run.experiment}/{run.configuration}", *run.configuration.split("/")]
+        names += [run.key, run.start]
         found |= {f"{name}={value}" for name, value in recorded(stored).items()}
         found.add(f"date={run.stored_at:%Y-%m-%d}")
         if stored.configuration and stored.configuration.headline:
@@ -79,8 +80,8 @@ def select(observations: Sequence[Observation], only: Sequence[str]) -> list[Obs
     parsed = [Pattern.parse(text, known, without_aliases) for text in only]
     for text, pattern in zip(only, parsed, strict=True):
         if pattern.unknown:
-            hint = patterns.remedy(pattern.unknown, known, REMEDY)
-            raise InputError(f"--only {text}: no stored run has '{pattern.unknown}'. {hint}")
+            hint = nearest(pattern.unknown, known, REMEDY)
+            raise InputError(f"--only {text}: no stored run matches '{pattern.unknown}'. {hint}")
         if not any(pattern.holds(some) for _, some in described):
-            raise InputError(f"--only {text}: no stored run has all of these. Repeat --only to mean 'or'.")
+            raise InputError(f"--only {text}: no stored run matches all of these terms. Repeat --only to mean 'or'.")
     return [one for one, some in described if any(pattern.holds(some) for pattern in parsed)]

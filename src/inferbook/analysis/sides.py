@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from inferbook import patterns
 from inferbook.analysis import evidence, measured, selection
 from inferbook.errors import InputError
 from inferbook.patterns import Pattern
-from inferbook.spec.experiment import without_aliases
+from inferbook.spec.experiment import nearest, without_aliases
+from inferbook.spec.spelling import readable
 from inferbook.store.folder import Store
 from inferbook.store.observation import Observation, StoredRun
 from inferbook.store.records import Run
@@ -62,8 +64,8 @@ def choose(side: str, default: Sequence[Path], only: Sequence[str]) -> Side:
 
     required = Pattern.parse(text, known, without_aliases)
     if required.unknown:
-        hint = patterns.remedy(required.unknown, known, selection.REMEDY)
-        problem = f"'{required.unknown}' is no folder with runs in it, and no stored run has that word"
+        hint = nearest(required.unknown, known, selection.REMEDY)
+        problem = f"'{required.unknown}' is not a folder of results, and no stored run matches it"
         raise InputError(f"{side}: {problem}. {hint}")
     alternatives = [Pattern.parse(pattern, known, without_aliases) for pattern in only]
 
@@ -71,11 +73,11 @@ def choose(side: str, default: Sequence[Path], only: Sequence[str]) -> Side:
     places = defaultdict[Place, dict[object, dict[int, Observation]]](lambda: defaultdict(dict))
     for one, observation, some in zip(stored, observations, words, strict=True):
         if required.holds(some) and (not only or any(pattern.holds(some) for pattern in alternatives)):
-            place = _rest_of_name(one.run.configuration, required), one.run.workload
+            place = _rest_of_name(one.run, required), one.run.workload
             places[place][one.run.key, measured.processor(one), one.publisher][one.run.repeat] = observation
     if not places:
-        narrowed = " and fits --only" if only else ""
-        raise InputError(f"No stored run is '{side}'{narrowed}. `inferbook runs` lists them.")
+        narrowed = " together with --only" if only else ""
+        raise InputError(f"No stored run matches '{side}'{narrowed}. `inferbook runs` lists them.")
     return {
         place: _by_experiment(side, [Series(list(repeats.values())) for repeats in keys.values()])
         for place, keys in places.items()
@@ -90,12 +92,16 @@ def _split_off_folders(side: str) -> tuple[list[Path], str]:
     return list(folders.values()), ",".join(term for term in terms if term not in folders)
 
 
-def _rest_of_name(configuration: str, required: Pattern) -> str:
+def _rest_of_name(run: Run, required: Pattern) -> str:
     """The name without the parts that tell the sides apart, so that bf16/tp2 pairs with fp8/tp2."""
-    named = {word.rpartition("=")[2] for words in required.terms.values() for word in words if _names_a_part(word)}
-    named |= {word for words in required.terms.values() for word in words}
+    named = {word for term, words in required.terms.items() if term not in required.stretches for word in words}
+    named |= {word.rpartition("=")[2] for word in named if _names_a_part(word)}
     named |= {f"engine={word}" for word in named}
-    parts = [] if configuration.lower() in named else configuration.split("/")
+    if named & {run.configuration.lower(), f"{run.experiment}/{run.configuration}".lower()}:
+        return ""
+    parts = run.configuration.split("/")
+    for stretch in required.stretches.values():
+        named |= {part.lower() for part in parts if any(fnmatchcase(part.lower(), wanted) for wanted in stretch)}
     return "/".join(part for part in parts if part.lower() not in named)
 
 
@@ -115,6 +121,7 @@ def _by_experiment(side: str, candidates: Iterable[Series]) -> dict[str, Series]
             differing = differences(first.settings, series.settings) or {"key": (key, "another")}
             name, (one, other) = next(iter(differing.items()))
             term = key if name == "key" else f"{name}={one or other}"
-            problem = f"unlike runs of {run.configuration}: {name} is {one} in some and {other} in others"
-            raise InputError(f"'{side}' holds {problem}. Choose, as in '{side},{term}'.")
+            problem = f"{name} is {one} in some and {other} in others"
+            remedy = f"Choose one kind, as in '{side},{term}'."
+            raise InputError(f"'{side}' matches different runs of {readable(run.configuration)}: {problem}. {remedy}")
     return found

@@ -89,7 +89,7 @@ def _counters(run: Run) -> Iterator[RunWarning]:
     if theirs is None or theirs.output_tokens is None:
         if not run.scores:
             remedy = "SGLang gives them with --enable-metrics, and llama.cpp with --metrics."
-            text = f"The server gave no counters to check the client's by. {remedy}"
+            text = f"The server reported no token counters, so the client's counts could not be checked. {remedy}"
             yield RunWarning("unchecked", text, "may inflate speed")
         return
     fraction = (theirs.cached_tokens or 0) / ours.input_tokens if ours.input_tokens else 0
@@ -110,11 +110,11 @@ def _counters(run: Run) -> Iterator[RunWarning]:
     saw_all = ours.completed == run.requests and not (run.scores and run.scores.resumed)
     for kind, (counted, served) in pairs.items():
         if served is not None and saw_all and abs(served - counted) > _MISCOUNT * counted + (theirs.rounding or 0):
-            text = f"The client counted {counted:,} {kind} tokens and the server {served:,}. Was it used by others?"
+            text = f"The client counted {counted:,} {kind} tokens and the server {served:,}. Stop other clients."
             yield RunWarning("counts differ", text, "may inflate speed")
             break
     if Layout.parse(run.identity.servers or "1gpu").prefill and not theirs.transferred_tokens:
-        text = "No KV cache reached a decode server, so they read the prompts again themselves. See the server's log."
+        text = "No KV cache reached a decode server, so the decode servers repeated the prefill. See the server's log."
         yield RunWarning("nothing transferred", text, "lowers speed")
     if preemption_storm(run):
         text = f"Requests were preempted {theirs.preemptions:,} times. {PREEMPTION.remedy}"

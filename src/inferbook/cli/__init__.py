@@ -32,7 +32,7 @@ class Command(NamedTuple):
 PANELS = {
     "Build the report": [
         Command("init", "book", "Create a project with the experiments and notebooks."),
-        Command("book", "book", "Measure what is missing and build the HTML report."),
+        Command("book", "book", "Run the missing benchmarks and build the HTML report."),
     ],
     "Decide a purchase (no GPU needed)": [
         Command("decide", "decide", "Buy, rent or use an API: compare your quotes, and write a memo."),

@@ -14,19 +14,22 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     blank: Annotated[bool, typer.Option("--blank", help="Leave out inferbook's own chapters and runs.")] = False,
 ) -> None:
-    """Make a project: the experiments, notebooks and tracked results that a clone has."""
+    """Create a project folder with the experiments, notebooks and results that inferbook ships."""
     project.init(folder, blank)
     if blank:
-        print(f"Made {folder}. Change into it, put your models into experiments/mine.yml, and run `inferbook book`.")
+        print(f"Created {folder}. Change into it, put your models into experiments/mine.yml, and run `inferbook book`.")
     else:
-        print(f"Made {folder}. Change into it and run `inferbook book`.")
+        print(f"Created {folder}. Change into it and run `inferbook book` to benchmark this machine.")
+        print("To build the report from the shipped results alone, run `inferbook book --no-measure`.")
 
 
 def book(
-    measure: Annotated[bool, typer.Option(help="Measure what is missing, or build from stored runs alone.")] = True,
+    measure: Annotated[bool, typer.Option(help="Run the missing benchmarks, or use only stored runs.")] = True,
     only: options.Only = None,
     results: options.Results = None,
-    prices: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: experiments/prices.yml]")] = None,
+    prices: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Server and API prices. [default: experiments/prices.yml]")
+    ] = None,
     fresh: options.Fresh = False,
     retry_failed: options.RetryFailed = False,
     engine: options.Engine = None,
@@ -38,7 +41,7 @@ def book(
     skip_node_check: options.SkipNodeCheck = False,
     yes: options.Yes = False,
 ) -> None:
-    """Execute the notebooks, which measure what this machine lacks, and build the report in _build/html."""
+    """Run the benchmarks that this machine has not run yet, and build the HTML report in _build/html."""
     from inferbook.book.build import Book
 
     report = Book(project.root(), options.results_folder(results), prices.resolve() if prices else None)
@@ -52,10 +55,10 @@ def book(
         with new_sweep(report.results, report.root, sweep_options, slurm, sbatch) as sweep:
             trouble = measure_book(report, sweep, only or [], yes, skip_node_check)
     try:
-        print(f"The report is {report.build()}")
+        print(f"The report is at {report.build()}")
     except (InferbookError, OSError) as error:
         if trouble:
-            raise InferbookError(f"{trouble}\nNor could the report be built: {error}") from None
+            raise InferbookError(f"{trouble}\nThe report could not be built either: {error}") from None
         raise
     if trouble:
         raise trouble

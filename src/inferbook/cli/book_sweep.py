@@ -14,6 +14,7 @@ from inferbook.sweep.plan import PlanItem, pending
 from inferbook.sweep.progress import say
 from inferbook.sweep.runner import Sweep
 from inferbook.sweep.slurm.submission import Submission
+from inferbook.texts import counted
 
 
 def measure_book(
@@ -47,7 +48,7 @@ def _in_notebooks(book: Book, items: Sequence[PlanItem], options: Options) -> No
             return
         first = stretch[0]
         if after_headlines and not first.in_first_pass:
-            say(f"The headline configurations are done. A first report is {book.build()}")
+            say(f"The headline configurations are done. A first report is at {book.build()}")
         say(f"Notebook {number} of {len(stretches)}: {first.experiment.title}")
         names = [item.configuration.name for item in stretch]
         executed = book.measure(first.experiment, names, options.as_parameter())
@@ -64,5 +65,5 @@ def _left_undone(sweep: Sweep, items: Sequence[PlanItem]) -> InferbookError | No
     reasons = Counter(noted[item.name] for item in [*without_engine, *items] if item.name in noted)
     if not reasons:
         return None
-    lines = [f"  {count}: {reason}" for reason, count in reasons.items()]
+    lines = [f"  {counted(count, 'configuration')}: {reason}" for reason, count in reasons.items()]
     return InferbookError("\n".join(["Some configurations were not measured:", *lines]))

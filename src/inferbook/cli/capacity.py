@@ -16,6 +16,7 @@ from inferbook.sizing.answer import Answer
 from inferbook.sizing.architecture import State
 from inferbook.sizing.capacity import footprint
 from inferbook.sizing.serving import Serving
+from inferbook.texts import counted
 
 _WAYS = "--kv-cache-gib, --log, or --gpu with --quantization"
 
@@ -25,7 +26,7 @@ CacheGib = Annotated[
 ]
 Log = Annotated[
     Path | None,
-    Option(metavar="FILE", help="Read that memory and the settings from vLLM's log.", rich_help_panel=KV_CACHE),
+    Option(metavar="FILE", help="Read the KV cache size and settings from vLLM's log.", rich_help_panel=KV_CACHE),
 ]
 Dcp = Annotated[int | None, option("--dcp", typed.gpus, "N", "Decode context parallel size.", PARALLELISM)]
 StateDtype = Annotated[
@@ -34,7 +35,7 @@ StateDtype = Annotated[
 BlockSize = Annotated[
     int | None, option("--block-size", typed.count, "N", "Tokens per block. [default: vLLM's]", KV_CACHE)
 ]
-Cpu = Annotated[bool, Option("--cpu", help="Model vLLM's CPU engine.", rich_help_panel=ENGINE)]
+Cpu = Annotated[bool, Option("--cpu", help="Predict for vLLM's CPU backend.", rich_help_panel=ENGINE)]
 
 
 def capacity(
@@ -102,7 +103,7 @@ def capacity(
         weights = sizing_options.weights(model, quantization, weights_gib)
         found = answer.from_card(model, Serving(**settings), context, card, weights)
     else:
-        raise InputError(f"Give the KV cache memory: {_WAYS}.")
+        raise InputError(f"The size of the KV cache is unknown. Give {_WAYS}.")
     if json:
         options.print_json(with_new_names(found.as_json()))
     else:
@@ -115,10 +116,12 @@ def _show(found: Answer) -> None:
     requests = f"{facts['sessions']:,.2f} concurrent requests of {found.context:,} tokens"
     print(f"{found.model.title}: the KV cache holds {requests} (predicted)")
 
-    origin = "from the log" if found.pool_from == "log" else found.pool_from
+    origin = {"log": "read from the log", "given": "as given"}.get(found.pool_from, found.pool_from)
     request = f"{facts['session_gib']:.3f} GiB per GPU"
     if found.model.architecture.caches(State):
-        request += f", and even the shortest takes {footprint(found.model, settings, 1).gib:.3f}"
+        request += (
+            f" (a 1-token request takes {footprint(found.model, settings, 1).gib:.3f} GiB, mostly recurrent state)"
+        )
     lines = [
         ("KV cache memory", f"{found.pool_gib:.2f} GiB per GPU ({origin})"),
         ("One request takes", request),
@@ -126,14 +129,14 @@ def _show(found: Answer) -> None:
     if found.predicted and found.weights:
         count = f"{facts['sessions_low']:,.1f} to {facts['sessions_high']:,.1f} requests"
         memory = f"{found.predicted.low_gib:.1f} to {found.predicted.high_gib:.1f} GiB per GPU"
-        lines.append(("Likely range", f"{count}, in {memory}"))
+        lines.append(("Likely range", f"{count}, with a KV cache of {memory}"))
         lines.append(("Weights", sizing_options.weights_text(found.weights)))
-        overhead = f"{found.predicted.overhead_gib:.1f} GiB per GPU, for up to {facts['max_num_seqs']:,} sequences"
-        lines.append(("vLLM's overhead", f"{overhead} and with a warm compile cache"))
+        overhead = f"{found.predicted.overhead_gib:.1f} GiB per GPU, with --max-num-seqs {facts['max_num_seqs']}"
+        lines.append(("vLLM's overhead", f"{overhead} and a warm compile cache"))
     if found.model.checkpoint or found.model.scheme:
         lines.append(("Checkpoint", sizing_options.checkpoint_text(found.model)))
 
-    parallelism = f"TP {settings.tp}, PP {settings.pp}, {text.counted(settings.dp, 'replica')}"
+    parallelism = f"TP {settings.tp}, PP {settings.pp}, {counted(settings.dp, 'replica')}"
     if settings.dp > 1:
         parallelism += f", each holding {facts['sessions_per_copy']:,.2f} requests"
     lines.append(("Parallelism", parallelism))
@@ -144,7 +147,7 @@ def _show(found: Answer) -> None:
         f"up to {settings.batch_tokens:,} tokens per step",
     ]
     if settings.mtp_tokens:
-        engine.append(text.counted(settings.mtp_tokens, "draft token"))
+        engine.append(counted(settings.mtp_tokens, "draft token"))
     lines.append((f"vLLM {facts['vllm_version']}", ", ".join(engine)))
     text.table(lines)
     text.notes(facts["notes"])

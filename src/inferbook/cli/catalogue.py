@@ -8,7 +8,7 @@ from inferbook.sizing import cards, models
 
 
 def catalogue(json: options.Json = False) -> None:
-    """List the GPUs and models that the sizing commands know without a network."""
+    """List the built-in GPUs and models. Other models work by their Hugging Face id or config.json."""
     known_gpus = cards.known().values()
     known_models = models.known().values()
     if json:
@@ -24,9 +24,15 @@ def catalogue(json: options.Json = False) -> None:
     text.table(gpu_lines)
     print()
 
-    model_lines = [("MODEL", "MODEL TYPE", "NVFP4 IS", "PUBLISHED SIZE BY QUANTIZATION (GiB)")]
+    model_lines = [("MODEL", "MODEL TYPE", "NVFP4 SCHEME", "WEIGHTS BY QUANTIZATION (GiB)")]
     for model in known_models:
         sizes = ", ".join(f"{quantization} {gib:.1f}" for quantization, gib in model.weights_gib.items())
         model_lines.append((model.id, model.keys.model_type, model.quantized("nvfp4").scheme or "", sizes))
     text.table(model_lines)
-    print("\nWith --json, each entry also gives its source.")
+    print()
+    text.notes(
+        [
+            "These figures are published; --json gives each entry's source. Sizes that are not listed are predicted.",
+            "W4A4 has 4-bit weights and activations. W4A16 has 4-bit weights and computes in 16 bits.",
+        ]
+    )

@@ -9,7 +9,8 @@ import typer
 
 from inferbook import project
 from inferbook.cli import options, text
-from inferbook.texts import one_line
+from inferbook.spec.spelling import readable
+from inferbook.texts import counted, one_line
 
 if TYPE_CHECKING:
     from inferbook.analysis.answers import AccuracyChange
@@ -25,14 +26,22 @@ _INTERVALS = {
         "To cover restarts too, set `restart: true` in the experiment."
     ),
 }
-_HEADINGS = ("  WORKLOAD", "THROUGHPUT", "NEW/BASE", "TTFT NEW/BASE", "SLO ATTAINMENT", "VERDICT")
-_ANSWER_HEADINGS = ("  WORKLOAD", "ACCURACY", "POINTS", "FLIPS", "TOKENS NEW/BASE", "TOP-1", "VERDICT")
+_HEADINGS = ("  WORKLOAD", "THROUGHPUT", "THROUGHPUT RATIO", "TTFT RATIO", "SLO ATTAINMENT", "VERDICT")
+_ANSWER_HEADINGS = (
+    "  WORKLOAD",
+    "ACCURACY",
+    "CHANGE (POINTS)",
+    "FLIPPED ITEMS",
+    "OUTPUT LENGTH RATIO",
+    "TOP-1 AGREEMENT",
+    "VERDICT",
+)
 
 
 def compare(
     base: Annotated[str, typer.Argument(help=_SIDE)],
-    new: Annotated[str, typer.Argument(help="The runs to judge against it, selected in the same way.")],
-    tolerance: Annotated[str, typer.Option(metavar="PERCENT", help="The slowdown that still passes.")] = "5%",
+    new: Annotated[str, typer.Argument(help="The runs to compare with the baseline, selected in the same way.")],
+    tolerance: Annotated[str, typer.Option(metavar="PERCENT", help="The largest slowdown that passes.")] = "5%",
     accuracy_tolerance: options.AccuracyTolerance = "1%",
     only: options.Only = None,
     results: Annotated[
@@ -61,6 +70,7 @@ def compare(
 
 
 def _show(pairs: "list[Pair]") -> None:
+    print(f"{_finding(pairs)}\n")
     partners = {(pair.experiment, pair.base): pair.new for pair in pairs if pair.new}
 
     def heading(pair: "Pair") -> tuple[str, str, str]:
@@ -69,26 +79,43 @@ def _show(pairs: "list[Pair]") -> None:
     for _, group in groupby(sorted(pairs, key=heading), heading):
         _show_configuration(list(group))
         print()
+    print("Arrows lead from the baseline to the new runs, and each ratio is new over baseline.")
     covered = {pair.interval_covers for pair in pairs if pair.interval_covers}
     if covered:
         print(_INTERVALS["repeats" if "repeats" in covered else "restarts"])
     if any("accuracy" in pair.figures for pair in pairs):
         print("Accuracy is paired by item, and its parentheses give 95% confidence intervals across the items.")
+        print("A flipped item is one that only one side answers correctly.")
+
+
+def _finding(pairs: "list[Pair]") -> str:
+    """Return the sentence that the exit code stands for."""
+    from inferbook.analysis.comparison import REGRESSIONS
+
+    worse = sum(pair.verdict in REGRESSIONS for pair in pairs)
+    unclear = sum(pair.verdict == "unclear" for pair in pairs)
+    total = counted(len(pairs), "comparison")
+    if worse:
+        return f"The new runs are worse than the baseline in {worse} of {total} (measured)."
+    if unclear:
+        return f"The result is unclear: the runs neither show nor rule out a regression in {unclear} of {total}."
+    return f"The new runs are no worse than the baseline in {len(pairs)} of {total} (measured)."
 
 
 def _show_configuration(pairs: "list[Pair]") -> None:
     """Print one configuration of the base: what differs on the new side, and a row for each workload."""
-    title = f"{pairs[0].experiment}: {pairs[0].base}"
+    title = f"{pairs[0].experiment}: {readable(pairs[0].base)}"
     new_names = [pair.new for pair in pairs if pair.new]
     if new_names and new_names[0] != pairs[0].base:
-        title += f" -> {new_names[0]}"
+        title += f" -> {readable(new_names[0])}"
     print(one_line(title))
 
     differences: dict[str, tuple[str | None, str | None]] = {}
     for pair in pairs:
         differences.update(pair.differences)
     for setting, (before, after) in differences.items():
-        print(one_line(f"  {setting}: {before or 'unset'} -> {after or 'unset'}"))
+        change = f"{before or 'unset'} -> {after or 'unset'}"
+        print(one_line(f"  {setting}: {readable(change) if setting in ('servers', 'kind') else change}"))
     if new_names and not differences:
         print("  No recorded setting differs.")
     timed = [pair for pair in pairs if "accuracy" not in pair.figures]
@@ -111,7 +138,7 @@ def _row(pair: "Pair") -> tuple[str, ...]:
     ratios = _ratio(pair, "goodput" if goodput else "tok_s"), _ratio(pair, "ttft_ms")
     attained = cast("AttainmentChange | None", pair.figures.get("slo_attainment"))
     attainment = f"{attained.base:.1%} -> {attained.new:.1%}" if attained else "-"
-    return f"  {pair.workload}", throughput, *ratios, attainment, _verdict(pair)
+    return f"  {readable(pair.workload)}", throughput, *ratios, attainment, _verdict(pair)
 
 
 def _answers_row(pair: "Pair") -> tuple[str, ...]:
@@ -120,13 +147,21 @@ def _answers_row(pair: "Pair") -> tuple[str, ...]:
     points = f"{100 * change.difference:+.1f} ({100 * change.low:+.1f} to {100 * change.high:+.1f})"
     flips = f"{change.flips:,} of {change.items:,}"
     if change.noise_flips is not None:
-        flips += f" (base alone {change.noise_flips:,})"
+        flips += f" ({change.noise_flips:,} between the baseline's own repeats)"
     agreement = "-" if change.top1_agreement is None else f"{change.top1_agreement:.1%}"
-    return f"  {pair.workload}", accuracy, points, flips, _ratio(pair, "output_tokens"), agreement, _verdict(pair)
+    return (
+        f"  {readable(pair.workload)}",
+        accuracy,
+        points,
+        flips,
+        _ratio(pair, "output_tokens"),
+        agreement,
+        _verdict(pair),
+    )
 
 
 def _verdict(pair: "Pair") -> str:
-    return "; ".join([pair.verdict, *pair.notes])
+    return "; ".join([pair.verdict, *map(readable, pair.notes)])
 
 
 def _ratio(pair: "Pair", figure: str) -> str:

@@ -1,6 +1,5 @@
 """`inferbook cost`."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Annotated
@@ -9,6 +8,7 @@ from inferbook.cli import options, text, typed
 from inferbook.cli.typed import option
 from inferbook.errors import InputError
 from inferbook.sizing import cost as arithmetic
+from inferbook.texts import money
 
 _LABELS = {
     "monthly_cost": "Server cost per month",
@@ -23,8 +23,8 @@ _LABELS = {
     "break_even_tokens_per_month": "Break-even output tokens per month",
     "break_even_requests_per_month": "Break-even requests per month",
     "break_even_utilization": "Break-even utilization",
-    "servers": "Servers that your volume takes",
-    "self_hosted_cost_per_month": "Their cost per month",
+    "servers": "Servers needed for your volume",
+    "self_hosted_cost_per_month": "Self-hosted cost per month",
     "api_cost_per_month": "API cost per month",
     "savings_per_month": "Savings per month against the API",
 }
@@ -40,13 +40,14 @@ Throughput = Annotated[
     float, option("--tok-s", typed.speed, "N", "Peak output throughput in tok/s, over all users.", _LOAD)
 ]
 Utilization = Annotated[
-    float | None, option("--utilization", typed.share, "FRACTION", "Mean load over peak: 30%. [default: 100%]", _LOAD)
+    float | None,
+    option("--utilization", typed.share, "FRACTION", "Mean load as a part of --tok-s. [default: 100%]", _LOAD),
 ]
 RequestsPerMonth = Annotated[
-    float | None, option("--requests-per-month", typed.volume, "N", "Or your volume: 1.2M.", _LOAD)
+    float | None, option("--requests-per-month", typed.volume, "N", "Or your requests per month, as in 1.2M.", _LOAD)
 ]
 TokensPerMonth = Annotated[
-    float | None, option("--tokens-per-month", typed.volume, "N", "Or your volume in output tokens: 2B.", _LOAD)
+    float | None, option("--tokens-per-month", typed.volume, "N", "Or your output tokens per month, as in 2B.", _LOAD)
 ]
 MonthlyCost = Annotated[float | None, option("--monthly-cost", typed.large_sum, "PRICE", "Rent per month.", _RENTED)]
 HourlyCost = Annotated[float | None, option("--hourly-cost", typed.money, "PRICE", "Or rent per hour.", _RENTED)]
@@ -58,12 +59,15 @@ Pue = Annotated[float | None, option("--pue", typed.measure(), "N", "Power usage
 Hosting = Annotated[float | None, option("--hosting", typed.money_or_zero, "PRICE", "Hosting per month.", _OWNED)]
 InputLen = Annotated[int | None, option("--input-len", typed.tokens, "N", "Prompt tokens per request.", _REQUESTS)]
 CachedLen = Annotated[
-    int | None, option("--cached-len", typed.tokens_or_zero, "N", "Of those, tokens in the prefix cache.", _REQUESTS)
+    int | None,
+    option("--cached-len", typed.tokens_or_zero, "N", "Prompt tokens served from the prefix cache.", _REQUESTS),
 ]
 OutputLen = Annotated[int | None, option("--output-len", typed.tokens, "N", "Output tokens per request.", _REQUESTS)]
-Prefill = Annotated[float | None, option("--prefill-tok-s", typed.speed, "N", "Peak prefill throughput.", _REQUESTS)]
+Prefill = Annotated[
+    float | None, option("--prefill-tok-s", typed.speed, "N", "Peak prefill throughput in tok/s.", _REQUESTS)
+]
 SuccessRate = Annotated[
-    float | None, option("--success-rate", typed.share, "RATE", "How many tasks succeed: 70%.", _REQUESTS)
+    float | None, option("--success-rate", typed.share, "RATE", "The tasks that succeed, as in 70%.", _REQUESTS)
 ]
 RequestsPerTask = Annotated[
     float | None, option("--requests-per-task", typed.measure(), "N", "Requests in one task. [default: 1]", _REQUESTS)
@@ -102,7 +106,7 @@ def cost(
     """Work out what tokens, requests and tasks cost on a rented or owned server, and when it beats an API."""
     prices = [price for price in (monthly, hourly, purchase) if price is not None]
     if len(prices) != 1:
-        raise InputError("Give the server's price in one way: --monthly-cost, --hourly-cost or --purchase.")
+        raise InputError("Give the server's price with exactly one of --monthly-cost, --hourly-cost and --purchase.")
     loads = [load for load in (utilization, requests_per_month, tokens_per_month) if load is not None]
     if len(loads) > 1:
         raise InputError("Give the load in one way: --utilization, --requests-per-month or --tokens-per-month.")
@@ -172,12 +176,28 @@ def cost(
     if json:
         options.print_json(result | {"utilization": utilization, "evidence": "predicted"})
         return
-    print(f"Predicted from your figures and in your currency, at {utilization * 100:.3g}% utilization:")
+    print(_finding(result, utilization))
+    print("Predicted from your figures, in your currency:")
     text.table([(_LABELS[key], _formatted(key, value)) for key, value in result.items()])
     if volume:
-        print("The volume is spread evenly over the month. Peak hours can take more servers.")
+        print("This assumes that the volume is spread evenly over the month. Peak hours may need more servers.")
     if cached_len and api_cost and api_cached_input is None:
         print("Cached tokens are charged the full input price. If the API's is lower, give --api-cached-input-price.")
+
+
+def _finding(result: Mapping[str, float], utilization: float) -> str:
+    """Return the cost of output tokens and, if an API's price is given, which of the two is cheaper."""
+    price = result.get("cost_per_million_tokens_with_prompts", result["cost_per_million_tokens"])
+    prompts = ", prompts included," if "cost_per_request" in result else ""
+    finding = (
+        f"Self-hosting costs {money(price, '')} per 1M output tokens{prompts} at {utilization * 100:.3g}% utilization."
+    )
+    break_even = result.get("break_even_utilization")
+    if break_even is None:
+        return finding
+    if break_even > 1:
+        return f"{finding} The API is cheaper at any utilization."
+    return f"{finding} It is cheaper than the API only above {break_even:.1%} utilization."
 
 
 def _monthly_bills(volume: float, seconds: float, monthly_cost: float, api_cost: float | None) -> dict[str, float]:
@@ -203,8 +223,5 @@ def _formatted(key: str, value: float) -> str:
             return f"{value:.1%} (more than the server can serve, so the API is always cheaper)"
         return f"{value:.1%}"
     if value < 0:
-        return f"none (the API costs {_formatted(key, -value)} less)"
-    if value >= 100 or key == "servers":
-        return f"{value:,.0f}"
-    decimals_for_two_digits = 1 - math.floor(math.log10(value or 1))
-    return f"{value:,.{max(2, decimals_for_two_digits)}f}"
+        return f"none (the API costs {money(-value, '')} less)"
+    return f"{value:,.0f}" if key == "servers" else money(value, "")

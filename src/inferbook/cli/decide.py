@@ -16,9 +16,14 @@ from inferbook.texts import money, one_line
 if TYPE_CHECKING:
     from inferbook.analysis.decision.options import Assessed, Decision
 
+_LEGEND = (
+    "Headroom is the multiple of your traffic up to which a server meets the SLOs. Payback is the time until its "
+    "savings against the cheapest API repay its purchase price."
+)
+
 File = Annotated[Path | None, Argument(metavar="FILE", help="Your traffic, SLOs and quotes, in YAML.")]
 Pdf = Annotated[Path | None, Option(metavar="FILE", help="Write the decision as a memo of two or three pages.")]
-Write = Annotated[Path | None, Option(metavar="FILE", help="Write the experiment that confirms it on a real server.")]
+Write = Annotated[Path | None, Option(metavar="FILE", help="Write an experiment that tests it on a real server.")]
 Example = Annotated[bool, Option("--example", help="Print a decision file to start from.")]
 
 
@@ -58,8 +63,8 @@ def decide(
             sys.stdout.reconfigure(errors="replace")
         _show(decision)
     if decision.to_confirm and not (json or write):
-        print(f"\nNext: --write confirm.yml writes the experiment that measures {one_line(decision.to_confirm.name)}.")
-        print("`inferbook run` runs it on a rented server, and `inferbook export compose` writes it for production.")
+        print(f"\nNext: --write confirm.yml writes an experiment that benchmarks {one_line(decision.to_confirm.name)}.")
+        print("Run that with `inferbook run` on a rented server. `inferbook export compose` then deploys it.")
     for message in written:
         print(message, file=sys.stderr)
     raise Exit(0 if decision.recommended else 1)
@@ -86,7 +91,7 @@ def _write_experiment(decision: "Decision", path: Path) -> str:
     name = shlex.quote(str(path))
     return (
         f"Wrote the experiment for {one_line(option.name)}. On such a server, `inferbook run {name}` measures it. "
-        f"Then `inferbook export compose {name}` writes it for production."
+        f"Then `inferbook export compose {name}` writes its Docker Compose file for production."
     )
 
 
@@ -155,11 +160,11 @@ def _show(decision: "Decision") -> None:
     print(one_line(wording.recommendation(decision)))
     changes = wording.what_would_change_it(decision)
     if changes:
-        print("\nWhat would change it:")
+        print("\nWhat would change this recommendation:")
         text.notes(one_line(sentences) for _, sentences in changes)
 
     print("\nThe options (predicted):")
-    rows = [["OPTION", "COST/MONTH", "MEETS SLOS", "HEADROOM", "PAYBACK", "ACCURACY KEPT", "BEST CONFIGURATION"]]
+    rows = [["OPTION", "COST PER MONTH", "MEETS SLOS", "HEADROOM", "PAYBACK", "ACCURACY VS BF16", "BEST CONFIGURATION"]]
     for option in sorted(decision.options, key=lambda option: option.monthly_cost):
         sizing = option.sizing
         cost = money(option.monthly_cost, decision.question.currency)
@@ -169,9 +174,11 @@ def _show(decision: "Decision") -> None:
         rows.append(row)
     text.table(rows)
     text.notes(one_line(f"{option.name}: {option.miss}.") for option in decision.options if option.miss)
+    if any(option.sizing for option in decision.options):
+        text.notes([_LEGEND])
     _show_latencies(decision)
 
-    print("\nWhat this rests on:")
+    print("\nAssumptions and warnings:")
     shown = decision.to_confirm
     warnings = [f"{shown.name}: {warning}" for warning in shown.sizing.warnings] if shown and shown.sizing else []
     made_up = ["The prices are made-up examples, not quotes."] if decision.question.example else []
@@ -185,5 +192,5 @@ def _show_latencies(decision: "Decision") -> None:
             attained = f"{load.attainment:.1%} (needs {100 * load.slo.attainment:g}%)" if load.slo else "no SLO"
             rows.append([option.name, name, text.percentiles(load.ttft_ms), text.percentiles(load.tpot_ms), attained])
     if rows:
-        print("\nWith all loads at once (predicted):")
-        text.table([["OPTION", "LOAD", "TTFT p50/p95/p99 (ms)", "TPOT p50/p95/p99 (ms)", "WITHIN THE SLO"], *rows])
+        print("\nLatencies with all loads running together (predicted):")
+        text.table([["OPTION", "LOAD", "TTFT p50/p95/p99 (ms)", "TPOT p50/p95/p99 (ms)", "SLO ATTAINMENT"], *rows])

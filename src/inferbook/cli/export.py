@@ -12,6 +12,8 @@ import typer
 from inferbook.cli import options, text, typed
 from inferbook.cli.typed import option
 from inferbook.errors import InputError
+from inferbook.spec.spelling import readable
+from inferbook.texts import counted
 
 if TYPE_CHECKING:
     from inferbook.spec.experiment import Selected
@@ -47,30 +49,43 @@ def _gpu_ids(written: str) -> list[int]:
 
 
 Production = Annotated[
-    bool, typer.Option("--production", help="For kustomize. Each option here implies it.", rich_help_panel=_PRODUCTION)
+    bool,
+    typer.Option(
+        "--production",
+        help="For kustomize: production manifests. The options below imply it.",
+        rich_help_panel=_PRODUCTION,
+    ),
 ]
 ServedName = Annotated[
-    str | None, typer.Option(metavar="NAME", help="What clients give as `model`.", rich_help_panel=_PRODUCTION)
+    str | None, typer.Option(metavar="NAME", help="The model name that clients send.", rich_help_panel=_PRODUCTION)
 ]
 Replicas = Annotated[int | None, option("--replicas", typed.count, "N", "Servers behind the router.", _PRODUCTION)]
 Image = Annotated[
-    str | None, typer.Option(metavar="NAME:TAG", help="Another image of vLLM.", rich_help_panel=_PRODUCTION)
+    str | None, typer.Option(metavar="NAME:TAG", help="The vLLM container image to use.", rich_help_panel=_PRODUCTION)
 ]
 NoPrefixCaching = Annotated[
     bool, typer.Option("--no-prefix-caching", help="Turn the prefix cache off.", rich_help_panel=_PRODUCTION)
 ]
-GpuIds = Annotated[object, option("--gpu-ids", _gpu_ids, "IDS", "As in 2,3. [default: from 0]", _COMPOSE)]
-Port = Annotated[int | None, typer.Option(min=1, max=65535, help=f"[default: {_PORT}]", rich_help_panel=_COMPOSE)]
+GpuIds = Annotated[
+    object, option("--gpu-ids", _gpu_ids, "IDS", "The GPUs to use, as in 2,3. [default: from 0]", _COMPOSE)
+]
+Port = Annotated[
+    int | None, typer.Option(min=1, max=65535, help=f"The API's port. [default: {_PORT}]", rich_help_panel=_COMPOSE)
+]
 
 
 def export(
     form: Annotated[Form, typer.Argument(metavar="compose|kustomize", case_sensitive=False)],
     file: Annotated[Path | None, typer.Argument(help="An experiment file, or a folder. [default: experiments]")] = None,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")] = Path("deploy"),
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")] = Path(
+        "deploy"
+    ),
     only: options.Only = None,
-    engine: Annotated[str | None, typer.Option(metavar="VERSION", help="For configurations that name none.")] = None,
+    engine: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="The vLLM version, unless the experiment sets one.")
+    ] = None,
     results: options.Results = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite existing files that differ.")] = False,
     production: Production = False,
     served_name: ServedName = None,
     replicas: Replicas = None,
@@ -101,7 +116,7 @@ def export(
         overlays = kustomize.overlays(selected, pins, default_engine, chosen if for_production else None)
         written = [overlay for overlay in overlays if not overlay.skipped]
         if not written:
-            raise InputError(f"Nothing can be exported: {overlays[0].name} {overlays[0].skipped}.")
+            raise InputError(f"Nothing can be exported: {readable(overlays[0].name)} {overlays[0].skipped}.")
         kustomize.write(written, output, force)
         _print_overlays(overlays, output, json)
         return
@@ -109,7 +124,7 @@ def export(
     experiment, configuration = _the_one(selected, file, bool(only))
     obstacle = service.obstacle(configuration, default_engine)
     if obstacle:
-        raise InputError(f"Nothing can be exported: {experiment.name}/{configuration.name} {obstacle}.")
+        raise InputError(f"Nothing can be exported: {experiment.name}/{readable(configuration.name)} {obstacle}.")
     served = service.prepare(experiment, configuration, pins, default_engine, chosen)
     gpus = gpu_ids if isinstance(gpu_ids, list) else list(range(served.layout.gpus))
     path = compose.write(compose.text(served, gpus, port or _PORT), output, force)
@@ -131,11 +146,16 @@ def _the_one(selected: Sequence["Selected"], file: Path, narrowed: bool) -> "Sel
     if len(selected) == 1:
         return selected[0]
     if not narrowed and not file.is_dir():
-        print(f"{file} has {len(selected)} configurations. This is the first; --only chooses another.", file=sys.stderr)
+        print(
+            f"{file} has {len(selected)} configurations. The first is exported; --only chooses another.",
+            file=sys.stderr,
+        )
         return selected[0]
-    lines = [f"A Compose file serves one configuration, and {len(selected)} are selected. Give its file and name:"]
+    lines = [
+        f"A Compose file serves one configuration, and {len(selected)} are selected. Choose one by its file and name:"
+    ]
     for experiment, configuration in selected[:_NAMES_SHOWN]:
-        lines.append(f"  {shlex.join([str(experiment.path), '--only', configuration.name])}")
+        lines.append(f"  {shlex.join([str(experiment.path), '--only', readable(configuration.name)])}")
     if len(selected) > _NAMES_SHOWN:
         lines.append(f"  and {len(selected) - _NAMES_SHOWN} more, which `inferbook run FILE --dry-run` lists.")
     raise InputError("\n".join(lines))
@@ -145,8 +165,8 @@ def _print_compose(served: "Service", about: dict[str, object]) -> None:
     from inferbook.engines.vllm import variables
 
     for note in served.notes:
-        print(f"{served.name} {note}", file=sys.stderr)
-    print(f"Wrote {about['path']}, which serves {served.name} at {about['url']}.")
+        print(f"{readable(served.name)} {note}", file=sys.stderr)
+    print(f"Wrote {about['path']}, which serves {readable(served.name)} at {about['url']}.")
     text.table([(label, str(about[key] or "none")) for key, label in _LABELS.items()])
     if served.layout.routed:
         print("A conversation stays on one replica if its requests carry the same X-Session-ID header.")
@@ -160,12 +180,12 @@ def _print_overlays(overlays: Sequence["Overlay"], output: Path, json: bool) -> 
         return
     for overlay in overlays:
         if overlay.skipped:
-            print(f"{overlay.name} is left out: it {overlay.skipped}.", file=sys.stderr)
+            print(f"{readable(overlay.name)} is left out: it {overlay.skipped}.", file=sys.stderr)
         for note in overlay.notes:
-            print(f"{overlay.name} {note}", file=sys.stderr)
+            print(f"{readable(overlay.name)} {note}", file=sys.stderr)
     written = [overlay for overlay in overlays if not overlay.skipped]
     if written[0].service:
         print("The pods start only once the Secret `inferbook` has the key `api-key`.")
-    print(f"Overlays in {output}: {len(written)}. Make the model cache once, and then apply any of them:")
+    print(f"Wrote {counted(len(written), 'overlay')} to {output}. Create the model cache once, then apply any overlay:")
     for folder in ("cache", written[0].folder):
         print(" ", shlex.join(["kubectl", "apply", "-k", str(output / folder)]))

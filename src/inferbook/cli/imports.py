@@ -8,6 +8,7 @@ import typer
 
 from inferbook.cli import options
 from inferbook.errors import InputError
+from inferbook.texts import counted
 
 if TYPE_CHECKING:
     from inferbook.spec.layout import Layout
@@ -26,14 +27,14 @@ def import_(
     engine: Annotated[str | None, typer.Option(help="The engine and its version.")] = None,
     flags: Annotated[str | None, typer.Option(help="The server's flags.")] = None,
     input_len: Annotated[int | None, typer.Option(min=1, metavar="N", help="Tokens in each prompt.")] = None,
-    output_len: Annotated[int | None, typer.Option(min=1, metavar="N", help="Output tokens asked for.")] = None,
+    output_len: Annotated[int | None, typer.Option(min=1, metavar="N", help="Output tokens per request.")] = None,
     num_prompts: Annotated[int | None, typer.Option(min=1, metavar="N", help="Requests sent in each run.")] = None,
     results: options.Results = None,
     json: options.Json = False,
     weights: _OldName = None,
     layout: _OldName = None,
 ) -> None:
-    """Store other people's benchmark results as published evidence. The options give what the files do not say."""
+    """Import benchmark results from elsewhere, as published evidence. The options add what the files do not state."""
     from inferbook.analysis import imports
     from inferbook.importers.fields import plain
     from inferbook.importers.ingest import import_all
@@ -68,8 +69,8 @@ def import_(
     else:
         with_failures = sum(item["status"] != "ok" for item in items)
         print(
-            f"{len(items)} runs found, {with_failures} of them with failures; "
-            f"{len(outcome.new)} are new in {store.path}; {len(outcome.refused)} refused"
+            f"Imported {counted(len(outcome.new), 'new run')} into {store.path}, as published evidence. "
+            f"{counted(len(items), 'run')} found, {with_failures} with failures; {len(outcome.refused)} refused."
         )
     # A folder may hold anything. A file that was named and gave nothing is a mistake.
     gave_nothing = {file for file, _ in outcome.refused} - outcome.read
@@ -87,5 +88,5 @@ def _parse_parallelism(flag: str, text: str | None, gpus: int | None) -> "Layout
     except ValueError as error:
         raise InputError(f"{flag}: {error}") from None
     if gpus not in (None, layout.gpus):
-        raise InputError(f"{flag} {layout} takes {layout.gpus} GPUs, and --gpus says {gpus}.")
+        raise InputError(f"{flag} {text} takes {layout.gpus} GPUs, and --gpus says {gpus}.")
     return layout

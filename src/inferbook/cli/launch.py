@@ -14,6 +14,7 @@ import typer
 from inferbook import engines
 from inferbook.errors import InputError, OutOfTime
 from inferbook.spec.experiment import Experiment, Selected, select
+from inferbook.spec.spelling import readable
 from inferbook.store.folder import Store
 from inferbook.store.records import Run
 from inferbook.store.scrub import safe
@@ -48,7 +49,9 @@ def checked_selection(experiments: Sequence[Experiment], only: Sequence[str]) ->
 def new_sweep(results: Path, root: Path | None, options: Options, slurm: bool, sbatch: Sequence[str] | None) -> Sweep:
     """Return a sweep into the folder `results`: on this machine, or in Slurm jobs."""
     if slurm and options.budget.limited:
-        raise InputError("--hours does not go with --slurm, where the queue decides. Pass --sbatch=--deadline=...")
+        raise InputError(
+            "--hours cannot be used with --slurm, whose queue sets the times. Pass --sbatch=--deadline=..."
+        )
     if slurm:
         return Submission(Store(results), root, options, SbatchOptions.parse(sbatch or ()))
     if sbatch:
@@ -66,7 +69,7 @@ def prepare(sweep: Sweep, selected: Sequence[Selected], yes: bool, check_node: W
     if _beyond_smoke(items):
         if not yes and sys.stdin.isatty():
             typer.confirm("Start?", default=True, abort=True, err=True)
-        say(f"This goes on if the terminal closes. Its log is {log}; `kill {os.getpid()}` stops it.")
+        say(f"The sweep continues if the terminal closes. Its log is {log}; `kill {os.getpid()}` stops it.")
     large = estimate.total_s(items) > _LONG_S or sum(downloads.values()) > _LARGE_BYTES
     check_wanted = check_node == "always" or (check_node == "if large" and large)
     with suppress(OutOfTime):  # the sweep then ends at once, and says so
@@ -100,7 +103,7 @@ def run_on_running_server(
         raise InputError(f"--name: '{server.name}' cannot be a name. Use letters, digits and . _ + -")
     if configuration_stated:
         configurations = [configuration for _, configuration in selected]
-        names = [configuration.name for configuration in configurations]
+        names = [readable(configuration.name) for configuration in configurations]
         if len(set(names)) > 1:
             matches = f"{len(names)} match, such as {', '.join(names[:3])}"
             raise InputError(f"--only: a running server is one configuration, and {matches}.")

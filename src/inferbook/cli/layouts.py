@@ -11,9 +11,10 @@ from inferbook.cli.typed import option
 from inferbook.sizing import capacity, cards, layouts, links, models, rules
 from inferbook.sizing.models import Model
 from inferbook.sizing.serving import Serving
+from inferbook.texts import counted
 
 StepTokens = Annotated[
-    int, option("--step-tokens", typed.tokens, "N", "Tokens in the step whose all-reduces are timed.", WORKLOAD)
+    int, option("--step-tokens", typed.tokens, "N", "Tokens per engine step, for the all-reduce time.", WORKLOAD)
 ]
 MigSlices = Annotated[
     int | None, option("--mig-slices", typed.count, "N", "Cut the GPU into N MIG slices, one per model.", HARDWARE)
@@ -55,9 +56,19 @@ def parallelism(
         options.print_json([_split_json(model, split, step_tokens) for split in splits])
         return
 
-    print(f"{model.title} on {gpus} x {card.title}: concurrent requests of {context:,} tokens (predicted)")
+    best = max(splits, key=lambda split: split.sessions)
+    held = f"at most {counted(best.sessions, 'concurrent request')} of {context:,} tokens"
+    how = f", as {best}" if best.sessions else ""
+    print(f"{model.title} on {gpus} x {card.title}: the KV cache holds {held}{how} (predicted).")
     lines: list[tuple[object, ...]] = [
-        ("PARALLELISM", "KV CACHE PER GPU (GiB)", "REQUESTS", "IF A GPU FAILS", "RULE OF THUMB", "ALL-REDUCE (ms)")
+        (
+            "PARALLELISM",
+            "KV CACHE PER GPU (GiB)",
+            "REQUESTS",
+            "AFTER A GPU FAILS",
+            "BY RULE OF THUMB",
+            "ALL-REDUCE (ms)",
+        )
     ]
     for split in splits:
         memory = f"{split.pool.gib:.1f} ({split.pool.low_gib:.1f} to {split.pool.high_gib:.1f})"
@@ -67,14 +78,16 @@ def parallelism(
         lines.append((split, memory, split.sessions, split.sessions_after_failure, split.rule_sessions, times))
     text.table(lines)
     link_names = " / ".join(link.title for link in links.LINKS)
-    of_checkpoint = f" of {sizing_options.checkpoint_text(model)}" if model.checkpoint else ""
+    checkpoint = f" The checkpoint is {sizing_options.checkpoint_text(model)}." if model.checkpoint else ""
     text.notes(
         [
-            f"The weights{of_checkpoint} take {sizing_options.weights_text(weights)}.",
+            "The table counts requests that fit in memory. For throughput and latency, use `inferbook predict`.",
+            "TPn is tensor parallelism over n GPUs. A failed GPU stops its whole replica.",
+            f"The weights take {sizing_options.weights_text(weights)}.{checkpoint}",
             f"The KV cache is in {capacity.kv_dtype(model, Serving(**settings, card=card))}.",
-            f"The rule of thumb takes {rules.RULE_SHARE:.0%} of each GPU's memory less {rules.RULE_RESERVE_GIB} GiB, "
+            f"The rule of thumb takes {rules.RULE_SHARE:.0%} of each GPU's memory minus {rules.RULE_RESERVE_GIB} GiB, "
             "subtracts the weights, and divides by one request's KV cache.",
-            f"All-reduce times are for one step of {step_tokens:,} tokens, at the rated bandwidth of {link_names}.",
+            f"All-reduce times are for one step of {step_tokens:,} tokens, at the rated bandwidths of {link_names}.",
         ]
     )
 
@@ -100,7 +113,7 @@ def _split_json(model: Model, split: layouts.Option, step_tokens: int) -> dict[s
 
 
 def stack(
-    names: Annotated[list[str], Argument(metavar="MODEL...", help="One for each server; a name may repeat.")],
+    names: Annotated[list[str], Argument(metavar="MODEL...", help="The model of each vLLM server; a name may repeat.")],
     context: sizing_options.Context,
     quantization: sizing_options.Quantization,
     gpu: sizing_options.GpuName = sizing_options.DEFAULT_GPU,
@@ -119,7 +132,7 @@ def stack(
     sized = [(model, sizing_options.weights(model, quantization, None)) for model in named]
     if slices:
         tenants = layouts.mig(sized, card, slices, context, serving)
-        hardware = f"One {card.title} in {text.counted(slices, 'MIG slice')}"
+        hardware = f"One {card.title} in {counted(slices, 'MIG slice')}"
     else:
         tenants = layouts.stack(sized, card, context, serving)
         hardware = f"One {card.title}"
@@ -127,9 +140,18 @@ def stack(
         options.print_json([_tenant_json(tenant) for tenant in tenants])
         return
 
-    print(f"{hardware}: concurrent requests of {context:,} tokens (predicted)")
+    serving_any = sum(tenant.sessions > 0 for tenant in tenants)
+    fitting = f"{serving_any} of {counted(len(tenants), 'model')}"
+    print(f"{hardware} fits {fitting}, with KV cache for requests of {context:,} tokens (predicted).")
     lines: list[tuple[object, ...]] = [
-        ("MODEL", "WEIGHTS (GiB)", "KV CACHE (GiB)", "KV TYPE", "REQUESTS", "SET --gpu-memory-utilization TO")
+        (
+            "MODEL",
+            "WEIGHTS (GiB)",
+            "KV CACHE (GiB)",
+            "KV TYPE",
+            "CONCURRENT REQUESTS",
+            "SET --gpu-memory-utilization TO",
+        )
     ]
     for tenant in tenants:
         flag = f"{tenant.gpu_memory_utilization:.3f}" if tenant.pool_gib else "(does not fit)"

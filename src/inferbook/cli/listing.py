@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from inferbook.cli import text
+from inferbook.spec.spelling import readable
 
 Item = Mapping[str, Any]
 
@@ -13,10 +14,11 @@ def print_runs(items: Sequence[Item]) -> None:
     from inferbook.analysis import labels  # slow imports, which `--help` does not need
     from inferbook.store.records import Scores
 
-    lines = [("ID", "EVIDENCE", "CONFIGURATION", "WORKLOAD", "STATUS", "TOK/S", "WHY")]
+    lines = [("ID", "EVIDENCE", "CONFIGURATION", "WORKLOAD", "STATUS", "TOK/S", "NOTES")]
     for item in items:
-        what = item["configuration"] or item["model"] or "unknown", item["workload"] or _imported_load(item)
-        why = [item["cause"] or item["reason"], *(warning["name"] for warning in item["warnings"])]
+        configuration = readable(item["configuration"] or "") or item["model"] or "unknown"
+        what = configuration, readable(item["workload"] or "") or _imported_load(item)
+        why = [item["cause"] or item["reason"], *(readable(warning["name"]) for warning in item["warnings"])]
         if item.get("scores"):
             why.insert(0, labels.scores(Scores(**item["scores"])))
         if item.get("slo_attainment") is not None and not item["goodput"]:
@@ -28,7 +30,12 @@ def print_runs(items: Sequence[Item]) -> None:
 
 def _imported_load(item: Item) -> str:
     """Return an imported run's file, with what tells it from the file's other runs."""
-    words = {"input_len": "{} in", "output_len": "{} out", "concurrency": "concurrency {}", "request_rate": "{:.3g}/s"}
+    words = {
+        "input_len": "{} in",
+        "output_len": "{} out",
+        "concurrency": "concurrency {}",
+        "request_rate": "{:.3g} req/s",
+    }
     load = [text.format(item[key]) for key, text in words.items() if item[key]]
     if item["tok_s"] and not item["output_tok_s"]:
         load.insert(0, "prefill")

@@ -12,28 +12,34 @@ from inferbook.cli import typed
 from inferbook.errors import InputError
 
 Json = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
-Results = Annotated[Path | None, Option(metavar="DIR", help="This machine's runs. [default: results/local]")]
+Results = Annotated[
+    Path | None, Option(metavar="DIR", help="The folder of this machine's runs. [default: results/local]")
+]
 Only = Annotated[
     list[str] | None,
-    Option(metavar="PATTERN", help="A configuration's name, or terms that must all hold: nvfp4,tp2. Repeat for 'or'."),
+    Option(
+        metavar="PATTERN", help="Select by experiment, name or terms, as in bf16/tp2 or nvfp4,tp2. Repeat for 'or'."
+    ),
 ]
 Fresh = Annotated[bool, Option("--fresh", help="Measure everything again. The earlier runs are kept.")]
 RetryFailed = Annotated[bool, Option("--retry-failed", help="Also measure again what failed or was degraded.")]
-Engine = Annotated[str | None, Option(metavar="VERSION|PATH", help="The vLLM for configurations that name none.")]
+Engine = Annotated[str | None, Option(metavar="VERSION|PATH", help="The vLLM to use, unless the experiment sets one.")]
 Evict = Annotated[bool, Option("--evict", help="When disk is short, delete checkpoints that inferbook downloaded.")]
 SetPowerCaps = Annotated[
     bool, Option("--set-power-caps", help="Let experiments change the GPUs' power caps. Needs root.")
 ]
 Slurm = Annotated[bool, Option("--slurm", help="Measure in Slurm jobs, one for each configuration.")]
-Sbatch = Annotated[list[str] | None, Option(metavar="OPTIONS", help="For sbatch, as in --sbatch='-p gpu -t 4:00:00'.")]
+Sbatch = Annotated[
+    list[str] | None, Option(metavar="OPTIONS", help="Options for sbatch, as in --sbatch='-p gpu -t 4:00:00'.")
+]
 Hours = Annotated[
-    float | None, typed.option("--hours", typed.hours, "N", "Stop in time to be done within this many hours.")
+    float | None, typed.option("--hours", typed.hours, "N", "Finish within this many hours. The next sweep resumes.")
 ]
 SkipNodeCheck = Annotated[
-    bool, Option("--skip-node-check", help="Do not try the compiler, NCCL and data parallelism before measuring.")
+    bool, Option("--skip-node-check", help="Do not test the compiler, NCCL and data parallelism before measuring.")
 ]
 AccuracyTolerance = Annotated[
-    str, Option(metavar="PERCENT", help="The loss of accuracy that still passes, in percentage points.")
+    str, Option(metavar="PERCENT", help="The largest loss of accuracy that passes, in percentage points.")
 ]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask before measuring.")]
 

@@ -15,9 +15,11 @@ from inferbook.cli.typed import option
 from inferbook.errors import InputError
 from inferbook.sizing import cards, pool
 from inferbook.spec.layout import MAX_GPUS
+from inferbook.texts import money
 
 if TYPE_CHECKING:
     from inferbook.analysis.planning.options import Build, Offer
+    from inferbook.cli.plan_text import PriceOrigin
 
 _PRICES = "experiments/prices.yml"
 _USUAL_COUNTS = (1, 2, 4, 8)
@@ -41,16 +43,16 @@ Users = Annotated[
 ]
 Active = Annotated[
     float | None,
-    option("--active", typed.share, "FRACTION", "The users with a request in flight at any moment.", WORKLOAD),
+    option("--active", typed.share, "FRACTION", "The fraction of users with a request in flight.", WORKLOAD),
 ]
-Context = Annotated[int | None, option("--context", typed.tokens, "N", "The longest request to accept.", WORKLOAD)]
+Context = Annotated[int | None, option("--context", typed.tokens, "N", "The longest request, in tokens.", WORKLOAD)]
 Ttft = Annotated[float | None, option("--ttft-ms", typed.milliseconds, "MS", "The longest time to first token.", _SLO)]
 Tpot = Annotated[
     float | None, option("--tpot-ms", typed.milliseconds, "MS", "The longest time per output token.", _SLO)
 ]
 Attainment = Annotated[
     float | None,
-    option("--attainment", typed.share, "FRACTION", "The requests that must meet it. [default: 90%]", _SLO),
+    option("--attainment", typed.share, "FRACTION", "Requests that must meet the SLO. [default: 90%]", _SLO),
 ]
 Offers = Annotated[
     list[str] | None,
@@ -62,11 +64,11 @@ Offers = Annotated[
     ),
 ]
 MostGpus = Annotated[
-    int | None, option("--gpus", typed.gpus, "N", "The most GPUs: offers N, and 1, 2, 4 and 8 below it.", _CANDIDATES)
+    int | None, option("--gpus", typed.gpus, "N", "Try N GPUs, and each of 1, 2, 4 and 8 that is fewer.", _CANDIDATES)
 ]
 GpuCounts = Annotated[
     str | None,
-    Option(metavar="N,N", help="Offer these numbers of GPUs. [default: 1,2,4,8]", rich_help_panel=_CANDIDATES),
+    Option(metavar="N,N", help="Try these numbers of GPUs. [default: 1,2,4,8]", rich_help_panel=_CANDIDATES),
 ]
 ShowRejected = Annotated[
     bool, Option("--rejected", help="List each rejected candidate with its reason.", rich_help_panel=_CANDIDATES)
@@ -83,7 +85,8 @@ Quantizations = Annotated[
     ),
 ]
 Write = Annotated[
-    Path | None, Option(metavar="FILE", help="Write the best as an experiment file.", rich_help_panel=_SHORTLIST)
+    Path | None,
+    Option(metavar="FILE", help="Write the best configurations as an experiment.", rich_help_panel=_SHORTLIST),
 ]
 Top = Annotated[int, option("--top", typed.count, "N", "How many configurations to write.", _SHORTLIST)]
 
@@ -131,15 +134,15 @@ def plan(
     flags = plan_load.Flags(*lengths, users, active, rate, trace, seconds, time_unit, ttft_ms, tpot_ms, attainment)
     asked = plan_load.read(flags, context, kv_dtype or "auto")
 
-    offers, price_note = _offers(gpu or [DEFAULT_GPU])
+    offers, prices = _offers(gpu or [DEFAULT_GPU])
     offered = candidates.options(_builds(names, quantizations or []), offers, max(counts))
     offered = [replace(one, routed=asked.need.routed) for one in offered if one.layout.gpus in counts]
     known = observed.of_project(options.results_folder(results), tolerance)
     if asked.demand:
         ranked, refused, unsimulated = arrivals.rank(offered, asked.demand, known, top)
-        found = plan_text.Plan(asked, ranked, refused, known.accuracy, price_note, unsimulated)
+        found = plan_text.Plan(asked, ranked, refused, known.accuracy, prices, unsimulated)
     else:
-        found = plan_text.Plan(asked, *ranking.rank(offered, asked.need, known), known.accuracy, price_note)
+        found = plan_text.Plan(asked, *ranking.rank(offered, asked.need, known), known.accuracy, prices)
     if write and found.ranked:
         best = shortlist.best(found.ranked, asked.need, top)
         write_file(write, shortlist.experiment(best, asked.need, asked.workload).encode())
@@ -180,13 +183,14 @@ def _builds(names: Sequence[str], quantizations: Sequence[str]) -> "list[Build]"
     return list(distinct.values())
 
 
-def _offers(given: Sequence[str]) -> "tuple[list[Offer], str]":
-    """Return the GPUs with their prices, and a sentence about any price that the user did not give."""
+def _offers(given: Sequence[str]) -> "tuple[list[Offer], PriceOrigin]":
+    """Return the GPUs with their prices, and the origin of any price that the user did not give."""
     from inferbook.analysis.planning.options import Offer
+    from inferbook.cli.plan_text import PriceOrigin
 
     distinct = list(dict.fromkeys(given))
     offers = []
-    note = ""
+    origin = PriceOrigin()
     for text in distinct:
         name, has_price, price = text.partition("=")
         card = cards.find(name)
@@ -197,16 +201,17 @@ def _offers(given: Sequence[str]) -> "tuple[list[Offer], str]":
             except ValueError as problem:
                 raise InputError(f"--gpu {name}: the price '{price}' {problem}") from None
         elif card.id == DEFAULT_GPU:
-            monthly_cost, note = _default_price()
+            monthly_cost, origin = _default_price()
         if not monthly_cost and len(distinct) > 1:
             raise InputError(f"GPUs are compared by price. Give the monthly cost of one GPU: --gpu {name}=PRICE.")
         offers.append(Offer(card, monthly_cost))
-    return offers, note
+    return offers, origin
 
 
-def _default_price() -> tuple[float, str]:
-    """Return the default GPU's monthly cost, and a sentence that says where it is from."""
+def _default_price() -> "tuple[float, PriceOrigin]":
+    """Return the default GPU's monthly cost, and where it is from."""
     from inferbook.analysis.prices import server_cost
+    from inferbook.cli.plan_text import PriceOrigin
     from inferbook.spec import prices
 
     root = project.find()
@@ -217,5 +222,6 @@ def _default_price() -> tuple[float, str]:
         server = prices.load(project.TEMPLATE / _PRICES)
         origin = "is only an example"
     monthly_cost = server_cost(server) / server.gpus
-    note = f"The price of {monthly_cost:,.0f} per GPU per month {origin}. Give yours as --gpu {DEFAULT_GPU}=PRICE."
-    return monthly_cost, note
+    price = money(monthly_cost, server.currency)
+    note = f"The price of {price} per GPU per month {origin}. Give yours as --gpu {DEFAULT_GPU}=PRICE."
+    return monthly_cost, PriceOrigin(note, server.currency)

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 from inferbook.analysis.planning import workloads
 from inferbook.analysis.planning.ranking import Need
 from inferbook.analysis.planning.simulated import Demand
-from inferbook.cli import sizing_options, text
+from inferbook.cli import sizing_options
 from inferbook.errors import InputError
 from inferbook.sizing.simulation import Traffic
 from inferbook.sizing.speed.case import Load
 from inferbook.spec.decision import MOST_REQUESTS_PER_S
 from inferbook.spec.slo import DEFAULT_ATTAINMENT
 from inferbook.spec.traffic import Conversations
+from inferbook.texts import counted
 
 
 class Flags(NamedTuple):
@@ -59,7 +60,7 @@ def _check(flags: Flags) -> None:
     if not flags.trace and (flags.seconds or flags.time_unit):
         raise InputError("--seconds and --time-unit go with --trace.")
     if flags.active and (flags.rate or flags.trace):
-        raise InputError("--active is for --users alone. A rate or a trace sets the requests in flight itself.")
+        raise InputError("--active goes only with --users. With --rate or --trace, the arrivals set the concurrency.")
     if flags.attainment and not ((flags.rate or flags.trace) and (flags.ttft_ms or flags.tpot_ms)):
         raise InputError("--attainment needs --rate or --trace, and --ttft-ms or --tpot-ms.")
     if flags.rate and flags.rate > MOST_REQUESTS_PER_S:
@@ -87,7 +88,7 @@ def read(flags: Flags, context: int | None, kv_dtype: str) -> Asked:
             raise InputError("--cached-len: the trace's hash_ids already say what is cached. Leave it out.")
         longest = max(arrival[1] + arrival[2] for arrival in traffic.arrivals)
         load = Load(*traffic.mean_lengths, 1)
-        description = f"the {text.counted(len(traffic.arrivals), 'request')} of {flags.trace}"
+        description = f"the {counted(len(traffic.arrivals), 'request')} of {flags.trace}"
         context = _context(context, longest, longest)
         workload = {"kind": "trace", "file": str(flags.trace.resolve())} | reading
     else:
@@ -100,13 +101,13 @@ def read(flags: Flags, context: int | None, kv_dtype: str) -> Asked:
         context = _context(context, load.context, _measurable_context(load))
         if not flags.rate:
             need = Need(load, context, kv_dtype, flags.ttft_ms, flags.tpot_ms, routed=bool(load.cached_len))
-            return Asked(need, f"{text.counted(concurrency, 'concurrent request')} {size}")
+            return Asked(need, f"{counted(concurrency, 'concurrent request')} {size}")
         lengths = sizing_options.given(input_len=load.input_len, output_len=load.output_len, cached_len=load.cached_len)
         traffic = Traffic(rate=flags.rate, sessions=flags.users, **lengths, **slo)
         description = f"{flags.rate:g} requests a second {size}"
         workload = workloads.at_rate(traffic, context)
         if load.cached_len and not flags.users:
-            notes.append("The cached tokens are taken never to be evicted. Add --users to simulate their sessions.")
+            notes.append("This assumes that cached tokens are never evicted. Add --users to simulate eviction.")
 
     demand = Demand({"": traffic}, {"": flags.attainment or DEFAULT_ATTAINMENT}, context, kv_dtype)
     need = Need(load, context, kv_dtype, flags.ttft_ms, flags.tpot_ms, routed=True)

@@ -15,20 +15,29 @@ from inferbook.cli.json_keys import with_new_names
 from inferbook.cli.plan_load import Asked
 from inferbook.sizing.cost import cost_per_million_tokens
 from inferbook.sizing.speed.prediction import flat
+from inferbook.texts import counted, money
 
 _MOST_SHOWN = 10
 _CAUSES = {
-    "memory": "for lack of memory",
-    "slo": "as too slow",
+    "memory": "for lack of GPU memory",
+    "slo": "for missing the SLO",
     "checkpoint": "for lack of a checkpoint",
     "context": "for too short a context",
     "parallelism": "because the model cannot be split that way",
     "failure": "because a run of them failed",
 }
 _LEGEND = (
-    "tpN and ppN split a replica over N GPUs (tensor, pipeline), dpN is N replicas in one server, replicasN is N "
-    "separate servers, and ep is expert parallelism."
+    "tpN and ppN split one replica over N GPUs, by tensor or pipeline parallelism. dpN is N data-parallel replicas in "
+    "one vLLM server, replicasN is N separate servers, and ep is expert parallelism."
 )
+
+
+@dataclass(frozen=True)
+class PriceOrigin:
+    """Where the prices are from. Those that the user gives have no currency sign."""
+
+    note: str = "Costs are in the currency of the prices that you gave."
+    currency: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,7 @@ class Plan:
     ranked: Sequence[Choice]
     rejected: Sequence[Rejected]
     records: Records
-    price_note: str
+    prices: PriceOrigin
     unsimulated: int = 0  # candidates that would rank below all of `ranked`
 
 
@@ -104,24 +113,24 @@ def show(plan: Plan, list_rejected: bool) -> None:
     """Print the answer, then the ranking and what was rejected, and last the command that serves the best choice."""
     ranked, records = plan.ranked, plan.records
     if not ranked:
-        print(f"Nothing serves {plan.asked.description}.", *_remedies(plan.rejected))
+        print(f"No candidate can serve {plan.asked.description}.", *_remedies(plan.rejected))
         text.notes([*_nearest_miss(plan.rejected), _LEGEND, *plan.asked.notes])
         _show_rejected(plan.rejected, list_rejected)
         return
 
     best = ranked[0].option
-    cost = f", for {best.monthly_cost:,.0f} a month" if best.monthly_cost else ""
-    gpus = text.counted(best.layout.gpus, "GPU")
+    cost = f", for {money(best.monthly_cost, plan.prices.currency)} a month" if best.monthly_cost else ""
+    gpus = counted(best.layout.gpus, "GPU")
     print(f"Use {gpus}: {_label(best)} as {best.parallelism}{cost} ({ranked[0].evidence}).")
     by_accuracy = len({records.preference(choice.served) for choice in ranked}) > 1
-    order = "Those that are no worse than BF16 first, then the cheapest" if by_accuracy else "Cheapest first"
+    order = "Ranked by accuracy against BF16 and then by cost" if by_accuracy else "Cheapest first"
     print(f"\n{order}, for {plan.asked.description}:")
     lines: list[Sequence[object]] = [
-        ("#", "DEPLOYMENT", "PARALLELISM", "COST/MONTH", *_figures(ranked[0]), "EVIDENCE", "ACCURACY KEPT")
+        ("#", "DEPLOYMENT", "PARALLELISM", "COST PER MONTH", *_figures(ranked[0]), "EVIDENCE", "ACCURACY VS BF16")
     ]
     for place, choice in enumerate(ranked[:_MOST_SHOWN], 1):
         option = choice.option
-        cost = f"{option.monthly_cost:,.0f}" if option.monthly_cost else "-"
+        cost = money(option.monthly_cost, plan.prices.currency) if option.monthly_cost else "-"
         kept = records.brief(choice.served)
         lines.append(
             (place, _label(option), option.parallelism, cost, *_figures(choice).values(), choice.evidence, kept)
@@ -146,7 +155,7 @@ def _figures(choice: Choice) -> dict[str, str]:
         values = {at: choice.traffic[f"{name}_ms_p{at}"] for at in (50, 95, 99)}
         cells[f"{name.upper()} p50/p95/p99 (ms)"] = text.percentiles(values) if values[50] else "-"
     attainment = choice.traffic["slo_attainment"]
-    return cells if attainment is None else cells | {"WITHIN SLO": f"{attainment:.1%}"}
+    return cells if attainment is None else cells | {"SLO ATTAINMENT": f"{attainment:.1%}"}
 
 
 def _nearest_miss(rejected: Sequence[Rejected]) -> list[str]:
@@ -168,13 +177,15 @@ def _remedy(item: Rejected) -> str | None:
     match item.cause:
         case "checkpoint":
             listed = f", or choose --quantization {' or '.join(model.checkpoints)}" if model.checkpoints else ""
-            return f"The cause: {item.reason}. Name one by its Hugging Face id or folder{listed}."
+            return f"A checkpoint is missing: {item.reason}. Name one by its Hugging Face id or folder{listed}."
         case "context":
-            return f"{model.title} takes only {model.architecture.max_context:,} tokens. Shorten the requests."
+            return (
+                f"{model.title} has a context of only {model.architecture.max_context:,} tokens. Shorten the requests."
+            )
         case "memory":
             return "For more KV cache memory, allow more GPUs, a smaller quantization or --kv-dtype fp8."
         case "slo":
-            return "To meet the SLO, allow more or faster GPUs, or ease it."
+            return "To meet the SLO, allow more or faster GPUs, or relax its limits."
         case "failure":
             return "`inferbook runs` shows the stored runs that failed."
     return None
@@ -192,7 +203,7 @@ def _show_rejected(rejected: Sequence[Rejected], each: bool) -> None:
         causes = ", ".join(f"{count} {_CAUSES[cause]}" for cause, count in counts)
         if len(counts) == 1:
             causes = f"all {_CAUSES[counts[0][0]]}"
-        print(f"\nRejected {text.counted(len(rejected), 'candidate')}: {causes}. --rejected lists them.")
+        print(f"\nRejected {counted(len(rejected), 'candidate')}: {causes}. --rejected lists them.")
         return
     groups = defaultdict[str, dict[str, list[str]]](dict)
     for item in rejected:
@@ -204,15 +215,17 @@ def _show_rejected(rejected: Sequence[Rejected], each: bool) -> None:
 
 
 def _notes(plan: Plan) -> list[str]:
-    ranked, price_note = plan.ranked, plan.price_note
+    ranked = plan.ranked
     best = ranked[0]
     notes = [_LEGEND, *plan.asked.notes]
     if plan.unsimulated:
-        notes.append(f"Not simulated: {plan.unsimulated} that would rank below these. A larger --top adds them.")
+        notes.append(
+            f"The simulation skipped {counted(plan.unsimulated, 'lower-ranked candidate')}. Raise --top to add more."
+        )
     if len(ranked) > _MOST_SHOWN:
         notes.append(f"These are the best {_MOST_SHOWN} of {len(ranked)} that qualify; --json lists them all.")
-    if price_note:
-        notes.append(price_note)
+    if best.option.monthly_cost:
+        notes.append(plan.prices.note)
     checkpoint = sizing_options.checkpoint_text(best.option.build.model)
     notes.append(f"#1: It serves {checkpoint}, with the KV cache in {best.kv_dtype}.")
     throughput = best.figures["output_tok_s"]
@@ -233,7 +246,7 @@ def _accuracy_notes(ranked: Sequence[Choice], records: Records) -> list[str]:
     for index in dict.fromkeys([0, costs.index(min(costs))]):
         choice = ranked[index]
         record = records.find(choice.served)
-        lead = f"#{index + 1}, {_label(choice.option)} as {choice.option.layout}, costs less." if index else "#1:"
+        lead = f"#{index + 1}, {_label(choice.option)} as {choice.option.parallelism}, costs less." if index else "#1:"
         source = f" Source: {record.origin.source}." if record and record.verdict else ""
         notes.append(f"{lead} {records.statement(choice.served)}{source}")
     return notes

@@ -15,6 +15,7 @@ from inferbook.sizing import cards, models, pool
 from inferbook.sizing.serving import Serving
 from inferbook.sizing.speed import prediction
 from inferbook.sizing.speed.case import Case, Load
+from inferbook.texts import counted
 
 _LABELS = {
     "output_tok_s": "Output throughput (tok/s)",
@@ -45,7 +46,7 @@ InputLen = Annotated[
 OutputLen = Annotated[int | None, option("--output-len", typed.tokens, "N", "Output tokens per request.", WORKLOAD)]
 CachedLen = Annotated[
     int | None,
-    option("--cached-len", typed.tokens_or_zero, "N", "Of the prompt, the tokens that were sent before.", WORKLOAD),
+    option("--cached-len", typed.tokens_or_zero, "N", "Prompt tokens that an earlier request also had.", WORKLOAD),
 ]
 Concurrency = Annotated[
     int | None, option("--concurrency", typed.count, "N", "Requests in flight, over all replicas.", WORKLOAD)
@@ -59,19 +60,24 @@ TraceFile = Annotated[
 ]
 Sessions = Annotated[
     int | None,
-    option("--sessions", typed.count, "N", "The users whose cached tokens compete for the KV cache.", _ARRIVALS),
+    option("--sessions", typed.count, "N", "Conversations whose prefixes share the KV cache.", _ARRIVALS),
 ]
 Ttft = Annotated[float | None, option("--ttft-ms", typed.milliseconds, "MS", "The SLO's limit on TTFT.", _ARRIVALS)]
 Tpot = Annotated[float | None, option("--tpot-ms", typed.milliseconds, "MS", "The SLO's limit on TPOT.", _ARRIVALS)]
-Seed = Annotated[int | None, option("--seed", typed.count_or_zero, "N", "Of the arrivals. [default: 0]", _ARRIVALS)]
+Seed = Annotated[
+    int | None, option("--seed", typed.count_or_zero, "N", "The arrivals' random seed. [default: 0]", _ARRIVALS)
+]
 Results = Annotated[
     Path | None,
-    Option(metavar="DIR", help="The runs that calibrate it. [default: results/local]", rich_help_panel=_ARRIVALS),
+    Option(metavar="DIR", help="Stored runs to calibrate with. [default: results/local]", rich_help_panel=_ARRIVALS),
 ]
-Speed = Annotated[float | None, option("--speed", typed.measure("x"), "X", "Replay so many times as fast.", _TRACE)]
-Seconds = Annotated[float | None, option("--seconds", typed.measure("s"), "S", "Replay only its start.", _TRACE)]
+Speed = Annotated[float | None, option("--speed", typed.measure("x"), "X", "Replay it X times as fast.", _TRACE)]
+Seconds = Annotated[
+    float | None, option("--seconds", typed.measure("s"), "S", "Replay only the first S seconds.", _TRACE)
+]
 TimeUnit = Annotated[
-    str | None, Option(metavar="UNIT", help="Of its times, if the file does not say: s or ms.", rich_help_panel=_TRACE)
+    str | None,
+    Option(metavar="UNIT", help="The unit of its times, if it states none: s or ms.", rich_help_panel=_TRACE),
 ]
 Requests = Annotated[
     int | None,
@@ -171,7 +177,9 @@ def predict(
     if json:
         options.print_json(with_new_names(simulated.as_json()))
     else:
-        print(_title(case))
+        verb = "keeps up" if simulated.outcome.stable else "cannot keep up"
+        load = f"{rate:g} requests a second" if rate else "the trace"
+        print(f"{_subject(case)} {verb} with {load} (predicted).")
         text.table([*predict_traffic.lines(simulated), ("Parallelism", _parallelism(case.serving))])
         text.notes(simulated.warnings())
 
@@ -180,7 +188,7 @@ def _check_flags(given: Collection[str]) -> None:
     """Refuse flags that the kind of load lacks or would ignore."""
     kinds = [flag for flag in _FLAGS if flag in given]
     if len(kinds) != 1:
-        raise InputError("Give one of --concurrency, --rate and --trace.")
+        raise InputError("Give the load with exactly one of --concurrency, --rate and --trace.")
     kind = kinds[0]
     for flag in given:
         if flag != kind and flag not in _FLAGS[kind]:
@@ -193,24 +201,29 @@ def _check_flags(given: Collection[str]) -> None:
         raise InputError("--sessions needs --cached-len, the tokens that a session sends again in each request.")
 
 
-def _title(case: Case) -> str:
+def _subject(case: Case) -> str:
     capped = f" at {case.watts:g} W" if case.power_cap_w else ""
-    return f"{case.model.title} in {case.format} on {case.serving.gpus} x {case.card.title}{capped} (predicted)"
+    return f"{case.model.title} in {case.format} on {case.serving.gpus} x {case.card.title}{capped}"
 
 
 def _parallelism(serving: Serving) -> str:
-    sizes = f"TP {serving.tp}, PP {serving.pp}, {text.counted(serving.dp, 'replica')}"
+    sizes = f"TP {serving.tp}, PP {serving.pp}, {counted(serving.dp, 'replica')}"
     return f"{sizes}, expert parallelism" if serving.ep else sizes
 
 
 def _show(found: prediction.Prediction) -> None:
     case = found.case
     serving = case.serving
-    print(_title(case))
 
     figures = {label: found.figure(name) for name, label in _LABELS.items()}
+    throughput, kind = found.figure("output_tok_s"), "output"
     if case.load.output_len == 1:
         figures = {"Prefill throughput (tok/s)": found.input_tok_s, **figures}
+        throughput, kind = found.input_tok_s, "prompt"
+    assert throughput
+    served = f"{text.rounded(throughput.value)} {kind} tok/s at concurrency {case.load.concurrency:,}"
+    print(f"{_subject(case)} serves {served} (predicted).")
+
     lines = []
     for label, figure in figures.items():
         if figure:
@@ -223,7 +236,7 @@ def _show(found: prediction.Prediction) -> None:
         for part, fraction in largest_first
         if fraction >= _SMALLEST_FRACTION_SHOWN
     ]
-    lines.append(("Time goes to", ", ".join(spent)))
+    lines.append(("Where the time goes", ", ".join(spent)))
 
     batch_label = "Batch size of each replica" if serving.dp > 1 else "Batch size"
     lines.append((batch_label, f"{found.speeds.batch:,.0f} ({_BATCH_LIMITS[found.speeds.batch_limit]})"))

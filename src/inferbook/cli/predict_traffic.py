@@ -16,6 +16,7 @@ from inferbook.sizing.speed.case import Case
 from inferbook.spec import times, trace
 from inferbook.spec.traffic import BLOCK_TOKENS
 from inferbook.store.folder import Store
+from inferbook.texts import counted
 
 _RANKS = {"p50": "Median", "p95": "p95", "p99": "p99"}
 
@@ -24,7 +25,7 @@ def read_trace(path: Path, reading: Mapping[str, Any], notes: list[str]) -> dict
     """Return a trace's file as arguments of `Traffic`. `reading` has the keys of an experiment's trace."""
     unit = reading.get("time_unit")
     if unit is not None and unit not in times.UNITS:
-        raise InputError(f"--time-unit: '{unit}' is not understood. {suggest(unit, times.UNITS)}")
+        raise InputError(f"--time-unit: '{unit}' is not a known unit. {suggest(unit, times.UNITS)}")
     entry = trace.TraceEntry(kind="trace", file=str(path), **reading)
     try:
         found, arrivals = trace.read(path, entry, notes, simulated=True)
@@ -50,10 +51,9 @@ def forecast(case: Case, load: Mapping[str, Any], seed: int, results: Path | Non
 def lines(found: Forecast) -> list[tuple[str, str]]:
     """Return the labels and the figures to print."""
     outcome = found.outcome
-    if outcome.stable:
-        rows = [("Stable", "yes")]
-    else:
-        rows = [("Stable", f"no: it serves {text.rounded(outcome.requests_per_s)} requests/s, and the queue grows")]
+    rows = []
+    if not outcome.stable:
+        rows.append(("Highest rate served", f"{text.rounded(outcome.requests_per_s)} requests/s, so the queue grows"))
     attainment = found.figure("slo_attainment")
     if attainment:
         rows.append(("SLO attainment", "{:.1%} (80% interval: {:.1%} to {:.1%})".format(*attainment)))
@@ -69,5 +69,5 @@ def lines(found: Forecast) -> list[tuple[str, str]]:
     if outcome.prefix_hit_rate or found.traffic.cached_len:
         rows.append(("Prefix cache hits", f"{outcome.prefix_hit_rate:.0%} of the prompt tokens"))
     rows.append(("Mean concurrency", text.rounded(outcome.concurrency)))
-    rows.append(("Preemptions", f"{outcome.preemptions:,} in {text.counted(outcome.loads[0].requests, 'request')}"))
+    rows.append(("Preemptions", f"{outcome.preemptions:,} in {counted(outcome.loads[0].requests, 'request')}"))
     return rows

@@ -20,7 +20,7 @@ _LONGEST_S = 5 * 366 * 86400
 _LINES = {
     "began": ("From", "{:.19} UTC"),
     "seconds": ("Duration", "{:,.0f} s"),
-    "engines": ("Engines", "{}"),
+    "engines": ("vLLM engines", "{}"),
     "input_tokens": ("Prompt tokens", "{:,}"),
     "cached_tokens": ("  from the prefix cache", "{:,}"),
     "output_tokens": ("Output tokens", "{:,}"),
@@ -42,7 +42,7 @@ def _timestamp(value: str) -> float:
     try:
         return datetime.fromisoformat(value.upper()).timestamp()
     except (ValueError, OverflowError, OSError):
-        raise ValueError("is no time. Write how long ago, as 7d or 90m, or a date, as 2026-03-01T14:00Z.") from None
+        raise ValueError("is not a time. Write how long ago, as 7d or 90m, or a date, as 2026-03-01T14:00Z.") from None
 
 
 def _progress(message: str) -> None:
@@ -56,7 +56,7 @@ _COST = "Utilization and cost"
 Since = Annotated[float, option("--since", _timestamp, "WHEN", "The start: 7d, 12h, or a date and time.", _QUERY)]
 Until = Annotated[float | None, option("--until", _timestamp, "WHEN", "The end. [default: now]", _QUERY)]
 Match = Annotated[
-    str, typer.Option(metavar="LABELS", help='Which engines, as in namespace="llm".', rich_help_panel=_QUERY)
+    str, typer.Option(metavar="LABELS", help='Select engines by label, as in namespace="llm".', rich_help_panel=_QUERY)
 ]
 Peak = Annotated[
     float | None, option("--peak-tok-s", typed.speed, "N", "The benchmarked throughput of all engines together.", _COST)
@@ -66,7 +66,9 @@ Gpus = Annotated[
 ]
 MonthlyCost = Annotated[
     float | None,
-    option("--monthly-cost", typed.large_sum, "PRICE", "Their cost. [default: from experiments/prices.yml]", _COST),
+    option(
+        "--monthly-cost", typed.large_sum, "PRICE", "Their monthly cost. [default: from experiments/prices.yml]", _COST
+    ),
 ]
 
 
@@ -78,8 +80,8 @@ def production(
     peak_tok_s: Peak = None,
     gpus: Gpus = None,
     monthly_cost: MonthlyCost = None,
-    name: Annotated[str, typer.Option(help="The deployment. The report shows its newest period.")] = "production",
-    chart: Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw the period, as PNG.")] = None,
+    name: Annotated[str, typer.Option(help="A name for the deployment in the report.")] = "production",
+    chart: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save a PNG chart of the period.")] = None,
     results: options.Results = None,
     json: options.Json = False,
 ) -> None:
@@ -116,7 +118,7 @@ def production(
         options.print_json(with_new_names(facts))
         return
 
-    print(f"Measured by the engines of {summary.model or 'this deployment'}:")
+    print(f"Production traffic of {summary.model or 'this deployment'} (measured by vLLM's own metrics):")
     text.table([(label, form.format(facts[key])) for key, (label, form) in _LINES.items() if facts[key] is not None])
     notes = list(facts["notes"])
     if not peak_tok_s:

@@ -8,15 +8,22 @@ import typer
 from inferbook import project
 from inferbook.cli import listing, options
 from inferbook.errors import InputError
+from inferbook.spec.spelling import readable
+from inferbook.texts import counted
 
 
 def runs(
-    results: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: the local and shipped runs]")] = None,
+    results: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the runs are. [default: the local and shipped runs]")
+    ] = None,
     only: options.Only = None,
     json: options.Json = False,
     csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with the columns of the results table.")] = False,
 ) -> None:
-    """List the measured and imported runs, with their throughput and what went wrong."""
+    """List the measured and imported runs, with their throughput, failures and warnings.
+
+    TOK/S counts output tokens, or prompt tokens for a prefill workload.
+    """
     from inferbook.analysis import columns, inventory, selection
     from inferbook.store.folder import Store
 
@@ -33,14 +40,16 @@ def runs(
         print(columns.csv(listed), end="")
     elif json:
         options.print_json([item for _, item in listed])
-    else:
+    elif listed:
         listing.print_runs([item for _, item in listed])
+    else:
+        print("No runs are stored. `inferbook run` measures some, and `inferbook import` adds them from files.")
     if damage:
-        raise InputError("\n".join(["These files are left out of the list:", *map(str, damage)]))
+        raise InputError("\n".join(["These files could not be read, and are left out of the list:", *map(str, damage)]))
 
 
 def publish(
-    file: Annotated[Path, typer.Argument(help="The experiment file, or folder of them, whose runs are to move.")],
+    file: Annotated[Path, typer.Argument(help="The experiment file whose runs to publish, or a folder of such files.")],
     only: options.Only = None,
     results: options.Results = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs; move nothing.")] = False,
@@ -75,5 +84,5 @@ def publish(
     if json:
         options.print_json([verdict.describe(run) for run in moving])
         return
-    print(*(f"{run.id}  {run.configuration}  {run.workload}" for run in moving), sep="\n")
-    print(f"{len(moving)} runs {'would move' if dry_run else 'moved'} to {project.SHIPPED}")
+    print(*(f"{run.id}  {readable(run.configuration)}  {readable(run.workload)}" for run in moving), sep="\n")
+    print(f"{counted(len(moving), 'run')} {'would move' if dry_run else 'moved'} to {project.SHIPPED}.")

@@ -10,6 +10,7 @@ from inferbook.errors import InputError
 from inferbook.sizing import cards, models
 from inferbook.sizing import finetune as training
 from inferbook.sizing import room as facility
+from inferbook.texts import counted
 
 # The panels of --help
 _POWER = "Power and cooling"
@@ -17,11 +18,12 @@ _FEED = "Your own power feed"
 _TRAINING = "Training"
 
 PowerCap = Annotated[
-    float | None, option("--power-cap-w", typed.measure("w"), "W", "Each GPU's cap. [default: its rating]", _POWER)
+    float | None,
+    option("--power-cap-w", typed.measure("w"), "W", "Each GPU's power cap. [default: its rating]", _POWER),
 ]
 Cpus = Annotated[int, option("--cpus", typed.count, "N", "The number of CPU sockets.", _POWER)]
 CpuWatts = Annotated[float, option("--cpu-w", typed.measure("w"), "W", "Each CPU's rated power.", _POWER)]
-Rise = Annotated[float, option("--rise-c", typed.measure("c"), "C", "The air's rise in °C, inlet to outlet.", _POWER)]
+Rise = Annotated[float, option("--rise-c", typed.measure("c"), "C", "Air temperature rise, inlet to outlet.", _POWER)]
 Volts = Annotated[float | None, option("--volts", typed.measure("v"), "V", "Voltage, line to line if 3-phase.", _FEED)]
 Amps = Annotated[float | None, option("--amps", typed.measure("a"), "A", "Rated current.", _FEED)]
 Phases = Annotated[int | None, option("--phases", typed.count, "N", "1 or 3. [default: 1]", _FEED)]
@@ -51,7 +53,7 @@ def room(
     phases: Phases = None,
     json: options.Json = False,
 ) -> None:
-    """Estimate what a server needs from its room and its host: wall power, power feed, airflow, cores and RAM."""
+    """Estimate a GPU server's wall power, power feed, airflow, CPU cores and RAM."""
     card = cards.find(gpu)
     if cap_w and cap_w > card.power_w:
         raise InputError(f"--power-cap-w: {cap_w:g} is above the {card.power_w:g} W of the {card.title}.")
@@ -77,16 +79,15 @@ def room(
         )
         return
 
-    print(f"A server with {gpus} x {card.title} at {gpu_w:g} W (predicted)")
+    print(f"A server with {gpus} x {card.title} at {gpu_w:g} W each draws {wall_kw:.2f} kW at the wall (predicted).")
     lines = [
-        ("Power at the wall", f"{wall_kw:.2f} kW"),
-        ("Airflow", f"{airflow_cfm:,.0f} CFM, for a temperature rise of {rise_c:g} C"),
-        ("Host", f"at least {cores} CPU cores and {memory_gb:,} GB of RAM"),
+        ("Cooling airflow", f"{airflow_cfm:,.0f} CFM, for a temperature rise of {rise_c:g} C"),
+        ("CPU and RAM", f"at least {cores} CPU cores and {memory_gb:,} GB of RAM"),
     ]
     for feed in feeds:
         servers = feed.servers(wall_kw)
-        verdict = f"enough for {text.counted(servers, 'server')}" if servers else "too small"
-        supply = f"{feed.planned_kw:.2f} kW at {facility.FEED_MARGIN:.0%} of its rating"
+        verdict = f"enough for {counted(servers, 'server')}" if servers else "too small"
+        supply = f"{feed.planned_kw:.2f} kW usable, at {facility.FEED_MARGIN:.0%} of its rating"
         lines.append((f"{feed} feed", f"{verdict} ({supply})"))
     text.table(lines)
 
@@ -99,7 +100,7 @@ def finetune(
     adapter_fraction: AdapterFraction = training.ADAPTER_SHARE,
     json: options.Json = False,
 ) -> None:
-    """Estimate the least memory for full and QLoRA fine-tuning, with and without offloading to the host."""
+    """Estimate the minimum memory for full and QLoRA fine-tuning, with and without offloading to the host."""
     model = models.find(name)
     card = cards.find(gpu)
     activations_gb = training.activations_gb(model.architecture, tokens)
@@ -111,9 +112,17 @@ def finetune(
         options.print_json([with_new_names(record) for record in records])
         return
 
-    print(f"{model.title}, {model.parameters.total / 1e9:.1f} billion parameters, on {gpus} x {card.title} (predicted)")
+    subject = f"{model.title} ({model.parameters.total / 1e9:.1f} billion parameters)"
+    fitting = sum(need.fits(card) for need in needs)
+    print(f"{subject} can be fine-tuned on {gpus} x {card.title} with {fitting} of {len(needs)} methods (predicted).")
     lines = [("METHOD", "MEMORY PER GPU (GB)", "HOST MEMORY (GB)", "FITS THE GPU")]
     for need in needs:
         lines.append((need.method, f"{need.card_gb:,.0f}", f"{need.host_gb:,.0f}", "yes" if need.fits(card) else "no"))
     text.table(lines)
-    text.notes(["These are lower bounds: the framework's buffers and the layer being computed come on top."])
+    text.notes(
+        [
+            "Full fine-tuning trains all weights, sharded over the GPUs. QLoRA trains adapters on 4-bit weights.",
+            "Offloading keeps the optimizer's state in host memory.",
+            "These are lower bounds: they leave out the framework's buffers and the current layer's activations.",
+        ]
+    )

@@ -9,7 +9,8 @@ import typer
 from inferbook import project
 from inferbook.cli import options
 from inferbook.errors import InputError
-from inferbook.texts import one_line
+from inferbook.spec.spelling import readable
+from inferbook.texts import counted, one_line
 
 
 def run(
@@ -26,14 +27,16 @@ def run(
     sbatch: options.Sbatch = None,
     hours: options.Hours = None,
     skip_node_check: options.SkipNodeCheck = False,
-    url: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Load this running server instead.")] = None,
+    url: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Benchmark a server that is already running.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="With --url: the server's name in the results.")] = None,
-    served_model: Annotated[str | None, typer.Option(metavar="ID", help="With --url: which of its models.")] = None,
+    served_model: Annotated[str | None, typer.Option(metavar="ID", help="With --url: the model to request.")] = None,
     tokenizer: Annotated[str | None, typer.Option(metavar="ID|DIR", help="With --url: the model's tokenizer.")] = None,
     yes: options.Yes = False,
     json: options.Json = False,
 ) -> None:
-    """Measure what an experiment still lacks on this machine. Exits 1 if a run failed or a fault prevented one."""
+    """Run an experiment's benchmarks, except those already stored. Exits 1 if a run failed or could not be made."""
     from inferbook.analysis import verdict
     from inferbook.cli import launch
     from inferbook.spec.experiment import load_all
@@ -61,7 +64,7 @@ def run(
     if json:
         options.print_json([verdict.describe(run) for run in runs])
     else:
-        print(f"{len(runs)} new runs in {sweep.store.path}, {failed} of them with failures")
+        print(f"Measured {counted(len(runs), 'new run')}, {failed} with failures. Results are in {sweep.store.path}.")
     raise typer.Exit(1 if failed or sweep.faulted else 0)
 
 
@@ -72,9 +75,9 @@ def _show(items: list[dict[str, Any]], json: bool) -> None:
         return
     for item in items:
         skipped = f" (skipped here: {item['skipped']})" if item["skipped"] else ""
-        print(one_line(f"# {item['name']}{skipped}"))
+        print(one_line(f"# {readable(item['name'])}{skipped}"))
         variables = [f"{name}={shlex.quote(value)}" for name, value in item["env"].items()]
         for command in (item["command"], *item["further_commands"]):
             print(" ".join([*variables, shlex.join(command)]))
         print()
-    print(f"# {len(items)} configurations")
+    print(f"# {counted(len(items), 'configuration')}. This was a dry run, so nothing was started.")

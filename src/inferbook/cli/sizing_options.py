@@ -61,7 +61,11 @@ KvDtype = Annotated[
 ]
 PrefixCaching = Annotated[
     bool | None,
-    Option("--prefix-caching/--no-prefix-caching", help="[default: vLLM's]", rich_help_panel="Prefix caching"),
+    Option(
+        "--prefix-caching/--no-prefix-caching",
+        help="Reuse shared prompt prefixes. [default: vLLM's]",
+        rich_help_panel="Prefix caching",
+    ),
 ]
 MtpTokens = Annotated[
     int | None,
@@ -76,9 +80,11 @@ Sequences = Annotated[
 ]
 MemoryUtilization = Annotated[
     float | None,
-    option("--gpu-memory-utilization", typed.share, "FRACTION", "GPU memory to use. [default: vLLM's]", ENGINE),
+    option(
+        "--gpu-memory-utilization", typed.share, "FRACTION", "GPU memory that vLLM may use. [default: vLLM's]", ENGINE
+    ),
 ]
-_VERSION_HELP = f"The release to model. [default: {serving.version_text(serving.DEFAULT)}]"
+_VERSION_HELP = f"The vLLM release to predict for. [default: {serving.version_text(serving.DEFAULT)}]"
 Version = Annotated[Any, option("--vllm-version", serving.parse_version, "V", _VERSION_HELP, ENGINE)]
 
 
@@ -99,7 +105,7 @@ def fill_gpus(settings: dict[str, Any], gpus: int | None) -> dict[str, Any]:
         return settings
     flags = {"tp": "--tp", "pp": "--pp", "dp": "--replicas"}
     sizes = " times ".join(f"{flag} {settings[key]}" for key, flag in flags.items() if key in settings)
-    raise InputError(f"--gpus {gpus} cannot be filled evenly by {sizes}.")
+    raise InputError(f"--gpus {gpus} does not match {sizes}. The parallel sizes must multiply to the number of GPUs.")
 
 
 def weights(model: Model, quantization: str | None, gib: float | None) -> pool.Weights:

@@ -47,8 +47,3 @@ def rounded(value: float) -> str:
 def percentiles(values: Mapping[int, float]) -> str:
     """Return a latency's percentiles as "120 / 480 / 1,020", or "-" if it has none."""
     return " / ".join(map(rounded, values.values())) or "-"
-
-
-def counted(number: int, noun: str) -> str:
-    """Return "1 replica" or "4 replicas"."""
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -45,13 +45,13 @@ def _number(text: str, units: dict[str, float], example: str, zero: bool = False
     """Read a number and multiply it by the factor of its unit, if it has one."""
     match = _NUMBER.fullmatch(_DIGIT_SEPARATOR.sub("", text))
     if not match or match["unit"] not in ("", *units):
-        raise ValueError(f"is not a number that can be read here. Write it like {example}.")
+        raise ValueError(f"is not a number in a form that this option takes. Write it like {example}.")
     digits = match["digits"]
     if "," in digits and not _COMMAS_FOR_THOUSANDS.fullmatch(digits):
         raise ValueError(f"is ambiguous. Use a point for decimals, and write it like {example}.")
     value = float(digits.replace(",", "")) * units.get(match["unit"], 1)
     if value < 0 or (value == 0 and not zero):
-        raise ValueError(f"does not fit. It must be {'zero or more' if zero else 'above zero'}.")
+        raise ValueError(f"is not valid. It must be {'zero or more' if zero else 'above zero'}.")
     if value > _LARGEST:
         raise ValueError("is too large.")
     if 0 < value < _SMALLEST:
@@ -63,7 +63,7 @@ def _whole(text: str, value: float) -> int:
     if _POINT_FOR_THOUSANDS.fullmatch(text):
         raise ValueError("is ambiguous. Write a whole number without a point.")
     if value != math.floor(value):
-        raise ValueError("does not fit. It must be a whole number.")
+        raise ValueError("is not valid. It must be a whole number.")
     return int(value)
 
 

@@ -56,8 +56,8 @@ def _refused(engine: type[Engine], configuration: Configuration) -> Iterator[tup
         checkpoint = configuration.checkpoints.get(role)
         if checkpoint and engine.reads_gguf and not checkpoint.file:
             remedy = "Give it a checkpoint such as `q8_0: owner/name/file.gguf`, and `quantization: q8_0`."
-            yield setting, f"{engine.title} reads only GGUF files, and {checkpoint.name} is none. {remedy}"
+            yield setting, f"{engine.title} reads only GGUF files, and {checkpoint.name} is not one. {remedy}"
         if checkpoint and checkpoint.file and not engine.reads_gguf:
-            yield setting, f"inferbook serves no GGUF file with {engine.title}. Add `engine: llama.cpp`."
+            yield setting, f"inferbook does not serve GGUF files with {engine.title}. Add `engine: llama.cpp`."
     yield from engine.unsupported(configuration, on_cpu=False)
     yield from engine.unsupported(configuration, on_cpu=True)

@@ -102,7 +102,7 @@ class Engine(Protocol):
     def unsupported(cls, configuration: Configuration, on_cpu: bool) -> Iterator[tuple[str, str]]:
         """Yield each setting whose value it cannot serve, with the reason and the remedy. `launch` sees none such."""
         if configuration.layout.routed:
-            yield "layout", f"inferbook puts no router in front of {cls.title}. Start one yourself, and use --url."
+            yield "layout", f"inferbook cannot put a router in front of {cls.title}. Start one yourself, and use --url."
 
     @classmethod
     @abstractmethod

@@ -20,7 +20,8 @@ from inferbook.sizing import cards as catalogue
 Status = Literal["ok", "warning", "failed", "skipped"]
 STRESS = Path(__file__).with_name("scripts") / "stress.py"
 _CUDA = 13  # what the default engine's wheel is built for
-# The least fraction of the data sheet that passes. The 4090 article measured 92% and, of our sheet's figure, 67%.
+# The least fraction of the data sheet that passes.
+# "RTX PRO 6000 vs Two RTX 4090s" measured 92% and, of our sheet's figure, 67%.
 _EXPECTED = {"bandwidth_gb_s": ("memory bandwidth", "GB/s", 0.75), "bf16_tflops": ("BF16 speed", "TFLOPS", 0.5)}
 _PATHS = {
     pynvml.NVML_TOPOLOGY_INTERNAL: "on one board",
@@ -66,27 +67,31 @@ def card(gpu: Card) -> Iterator[Check]:
         yield Check("card", "failed", f"{detail}, partitioned by MIG", gpu.index, remedy)
     elif sheet:
         complete = found.memory_mib >= 0.93 * sheet.memory_mib  # some GPUs give a sixteenth of their memory to ECC
-        detail += f" of a published {sheet.memory_mib:,}"
-        yield check("card", complete, detail, "Ask the vendor: memory is missing.", gpu.index, "failed")
+        detail += f" of a published {sheet.memory_mib:,} MiB"
+        yield check(
+            "card", complete, detail, "It has less memory than its data sheet. Ask the vendor.", gpu.index, "failed"
+        )
     else:
-        yield Check("card", "warning", f"{detail}; no data sheet", gpu.index, "Add it to catalogue.toml to compare.")
+        yield Check("card", "warning", f"{detail}; no data sheet", gpu.index, "Add it to catalogue.toml to check it.")
     yield _ecc(gpu)
     yield _power(gpu, sheet)
     who = gpu.occupant()
-    yield check("use", not who, f"in use by {who}" if who else "free", "Stop that before a sweep.", gpu.index)
+    yield check(
+        "use", not who, f"in use by {who}" if who else "free", "Stop that process before you benchmark.", gpu.index
+    )
 
 
 def _ecc(gpu: Card) -> Check:
     mode = gpu.ask(pynvml.nvmlDeviceGetEccMode)
     if not mode:
-        return Check("ECC", "skipped", "this GPU has none", gpu.index)
+        return Check("ECC", "skipped", "this GPU has no ECC", gpu.index)
     if not mode[0]:
         return Check("ECC", "warning", "off", gpu.index, f"As root, run `nvidia-smi -i {gpu.index} -e 1` and reboot.")
     kind = (pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_AGGREGATE_ECC)
     errors = gpu.ask(pynvml.nvmlDeviceGetTotalEccErrors, *kind)
     rows = gpu.ask(pynvml.nvmlDeviceGetRemappedRows)
     unrepaired = bool(rows and any(rows[2:]))
-    detail = "on" if errors is None else f"on, {errors} uncorrected errors in its life"
+    detail = "on" if errors is None else f"on, {errors} uncorrected errors in its lifetime"
     if unrepaired:
         detail += ", a repair of its memory is pending or has failed"
     return check("ECC", not errors and not unrepaired, detail, "Ask the vendor to look at it.", gpu.index, "failed")
@@ -95,12 +100,12 @@ def _ecc(gpu: Card) -> Check:
 def _power(gpu: Card, sheet: catalogue.Card | None) -> Check:
     cap_w, span = gpu.cap_w(), gpu.cap_range_w()
     if not cap_w:
-        return Check("power limit", "skipped", "this GPU does not tell", gpu.index)
+        return Check("power limit", "skipped", "this GPU does not report its power limit", gpu.index)
     rated_w = sheet.power_w if sheet else (gpu.ask(pynvml.nvmlDeviceGetPowerManagementDefaultLimit) or 0) / 1000
-    detail = f"{cap_w} W of a rated {rated_w:g}"
+    detail = f"{cap_w} W of a rated {rated_w:g} W"
     if span:
-        detail += f", adjustable from {span[0]:g} to {span[1]:g}"
-    remedy = "If that is not meant, check `nvidia-smi -pl`, the server's controller, and the power cable's rating."
+        detail += f", adjustable from {span[0]:g} to {span[1]:g} W"
+    remedy = "If that is not intended, check `nvidia-smi -pl`, the server's BMC, and the power cable's rating."
     if power_caps.note_of(gpu).exists():
         return Check("power limit", "warning", f"{detail}; set by a sweep", gpu.index, "The next sweep restores it.")
     return check("power limit", cap_w >= rated_w, detail, remedy, gpu.index)
@@ -117,7 +122,7 @@ def link(gpu: Card, loaded: tuple[int, int] | None) -> Check:
         generation = gpu.ask(pynvml.nvmlDeviceGetMaxPcieLinkGeneration) or 0
         width = gpu.ask(pynvml.nvmlDeviceGetMaxPcieLinkWidth) or 0
     if not generation or not width:
-        return Check("PCIe", "skipped", "this GPU does not tell", gpu.index)
+        return Check("PCIe", "skipped", "this GPU does not report its link", gpu.index)
     sheet = catalogue.by_nvml_name(gpu.describe().name)
     rated = (sheet and sheet.pcie_generation) or gpu.ask(pynvml.nvmlDeviceGetGpuMaxPcieLinkGeneration) or generation
     lanes = (sheet and sheet.pcie_width) or 16
@@ -133,10 +138,10 @@ def topology(cards: Sequence[Card]) -> Iterator[Check]:
         level = one.ask(pynvml.nvmlDeviceGetTopologyCommonAncestor, other.handle)
         paths.setdefault(level, []).append(f"{one.index}-{other.index}")
     for level, pairs in paths.items():
-        detail = f"{', '.join(pairs)}: {_PATHS.get(level, 'the driver does not tell')}"
+        detail = f"GPUs {', '.join(pairs)}: {_PATHS.get(level, 'the driver does not report the path')}"
         # In a larger server some pairs are bound to be apart. It matters for the one that two-GPU layouts get.
         apart = level == pynvml.NVML_TOPOLOGY_SYSTEM and f"{cards[0].index}-{cards[1].index}" in pairs
-        remedy = "Put two GPUs of one processor first in CUDA_VISIBLE_DEVICES, or move a GPU."
+        remedy = "Put two GPUs of one CPU socket first in CUDA_VISIBLE_DEVICES, or move a GPU."
         yield Check("topology", "skipped", detail) if level is None else check("topology", not apart, detail, remedy)
 
 
@@ -176,6 +181,6 @@ def _against_data_sheet(gpu: Card, measured: Mapping[str, float]) -> Iterator[Ch
         if not rated:
             yield Check(name, "skipped", f"{detail}; nothing published to compare it with", gpu.index)
             continue
-        detail += f", {measured[field] / rated:.0%} of a published {rated:,.0f}"
-        remedy = f"A sound GPU reaches {least:.0%}. Check its cooling and power limit."
+        detail += f", {measured[field] / rated:.0%} of a published {rated:,.0f} {unit}"
+        remedy = f"A healthy GPU reaches at least {least:.0%}. Check its cooling and power limit."
         yield check(name, measured[field] >= least * rated, detail, remedy, gpu.index, "failed")

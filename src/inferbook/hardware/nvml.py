@@ -96,7 +96,7 @@ class Card:
             return f"process {', '.join(map(str, others))}"
         memory = self.ask(pynvml.nvmlDeviceGetMemoryInfo)
         if memory and memory.used > max(2 * 2**30, memory.total / 20):
-            return f"something that holds {memory.used / 2**30:.1f} GiB"
+            return f"a process that holds {memory.used / 2**30:.1f} GiB"
         return None
 
 

@@ -45,7 +45,7 @@ def obstacle(cards: Sequence[Card], cap_w: int) -> str | None:
             return "these GPUs have no adjustable power cap"
         lowest_w, highest_w = range_w
         if not lowest_w <= cap_w <= highest_w:
-            return f"the cap is outside the card's range of {lowest_w:g} to {highest_w:g} W"
+            return f"the cap is outside the GPU's range of {lowest_w:g} to {highest_w:g} W"
         try:
             card.set_limit_mw(limit)
         except nvml.Error as error:
@@ -121,7 +121,7 @@ def _set(card: Card, cap_w: int) -> None:
     deadline = time.monotonic() + _SETTLE_S
     while (actual_w := card.cap_w()) != cap_w:
         if time.monotonic() > deadline:
-            remedy = "The server's controller may hold a limit of its own."
+            remedy = "The server's management controller (BMC) may enforce a limit of its own."
             raise EnvironmentFault("power cap", f"GPU {card.index} reads {actual_w} W, not {cap_w} W as set. {remedy}")
         time.sleep(0.1)
 

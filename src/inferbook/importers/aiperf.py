@@ -116,7 +116,7 @@ def _duration_s(fields: Fields, output_tokens: int, output_tok_s: float, errored
         raise InputError("it has no `benchmark_duration`, so it is cut off or from another tool")
     duration_s = output_tokens / output_tok_s if output_tokens and output_tok_s else stated_s
     if duration_s < stated_s / 2 or (duration_s > 10 * stated_s and not errored):
-        raise InputError("its throughput does not fit its tokens and its duration: a look-alike in other units")
+        raise InputError("its throughput does not match its tokens and its duration, so it may use other units")
     return duration_s
 
 
@@ -166,7 +166,9 @@ def _ms(fields: Fields, name: str, statistic: str) -> float | None:
     if not value:
         return None
     if str(metric.get("unit")) not in _MS_IN:
-        raise InputError(f"the unit of `{name}` is '{plain(metric.get('unit'))!s:.20}', which is no known unit of time")
+        raise InputError(
+            f"the unit of `{name}` is '{plain(metric.get('unit'))!s:.20}', which is not a known unit of time"
+        )
     return value * _MS_IN[metric["unit"]]
 
 

@@ -14,10 +14,10 @@ def contradiction(run: Imported) -> str | None:
     if not has_own_period and higher > _LARGEST_FACTOR * (lower + _ROUNDING_TOK_S):
         return (
             f"its throughput is {run.output_tok_s:,.2f} tok/s, but its tokens over its duration give "
-            f"{run.implied_tok_s:,.2f}: a look-alike in other units"
+            f"{run.implied_tok_s:,.2f} tok/s, so it may use other units"
         )
     if not _latencies_fit(run):
-        return "its latencies do not fit its duration: a look-alike in other units"
+        return "its latencies do not match its duration, so it may use other units"
     return None
 
 

@@ -29,10 +29,10 @@ def read(path: Path) -> list[Finding]:
 
 def _text(path: Path) -> str:
     if not path.is_file():
-        raise InputError("it is no plain file")
+        raise InputError("it is not a regular file")
     size_mb = path.stat().st_size / 1e6
     if size_mb > MAX_MB:
-        raise InputError(f"it has {size_mb:,.0f} MB, and the limit is {MAX_MB:.0f}")
+        raise InputError(f"it has {size_mb:,.0f} MB, and the limit is {MAX_MB:.0f} MB")
     text = printable(read_text(path, MAX_MB)).replace("\xa0", " ")
     return _CODE_FENCE.sub("", text) if "```" in text else text
 

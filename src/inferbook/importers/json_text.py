@@ -31,4 +31,4 @@ def objects(text: str) -> Iterator[Fields | InputError]:
                 break
         else:
             for item in value if isinstance(value, list) else [value]:
-                yield item if isinstance(item, dict) else InputError("it is JSON, but no benchmark result")
+                yield item if isinstance(item, dict) else InputError("it is JSON, but not a benchmark result")

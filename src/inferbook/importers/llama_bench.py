@@ -115,7 +115,7 @@ def _require_same_duration(fields: Fields, duration_s: float) -> None:
     """The mean of the rates and the mean of the times differ a little, and far more if a separator was misread."""
     stated_ns = count(fields, "avg_ns")
     if stated_ns and not 0.1 < stated_ns / 1e9 / duration_s < 10:
-        raise InputError("its `avg_ts` does not fit its tokens and its `avg_ns`: a look-alike in other units")
+        raise InputError("its `avg_ts` does not match its tokens and its `avg_ns`, so it may use other units")
 
 
 def _facts(fields: Fields) -> Facts:

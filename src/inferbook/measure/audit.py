@@ -19,12 +19,12 @@ def require_consistent(store: Store, run: Run) -> None:
     problem = _problem(store, run)
     if problem:
         remedy = "Restore it, or move its folder out of the results and measure it again."
-        raise InputError(f"{store.run_folder(run) / 'run.json'} does not add up: {problem}. {remedy}")
+        raise InputError(f"{store.run_folder(run) / 'run.json'} is inconsistent: {problem}. {remedy}")
 
 
 def _problem(store: Store, run: Run) -> str | None:
     if run.key != run.identity.key:
-        return "its key is not that of its settings"
+        return "its key does not match its settings"
     if run.scores:
         return _items_problem(run, run.scores, store.items(run))
     return _requests_problem(run, store.requests(run))
@@ -32,9 +32,9 @@ def _problem(store: Store, run: Run) -> str | None:
 
 def _items_problem(run: Run, scores: Scores, items: Sequence[Item]) -> str | None:
     if len(items) != scores.items:
-        return f"items.jsonl.gz has {len(items):,} items, which is not the run's count"
+        return f"items.jsonl.gz has {len(items):,} items, which differs from the run's count"
     if Scores.of(items, scores.duration_s, scores.resumed) != scores or scores.summary() != run.summary:
-        return "its scores are not what its items give"
+        return "its scores do not match its items"
     return None
 
 
@@ -42,7 +42,7 @@ def _requests_problem(run: Run, table: Sequence[Request]) -> str | None:
     if not run.summary:
         return None
     if len(table) != run.summary.completed + run.summary.errored + run.summary.truncated:
-        return f"requests.jsonl.gz has {len(table):,} requests, which is not the summary's count"
+        return f"requests.jsonl.gz has {len(table):,} requests, which differs from the summary's count"
     duration_s = run.summary.duration_s
     last_token_s = max(map(_end_s, table), default=0)
     too_short = duration_s < 0.995 * last_token_s - _ROUNDING_S
@@ -54,10 +54,10 @@ def _requests_problem(run: Run, table: Sequence[Request]) -> str | None:
         return None
     slo = run.identity.workload.slo
     if slo and (run.met or 0) > goodput.within(slo, table, output_lens):  # waits in the client can only lower it
-        return "met is more than its requests give"
+        return "`met` counts more requests within the SLO than its requests show"
     recomputed = requests.summarise(table, output_lens, duration_s, None)
     differing = [name for name in _RECOMPUTED if getattr(recomputed, name) != getattr(run.summary, name)]
-    return f"{differing[0]} is not what its requests give" if differing else None
+    return f"{differing[0]} does not match its requests" if differing else None
 
 
 def _end_s(request: Request) -> float:

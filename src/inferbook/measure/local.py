@@ -23,6 +23,7 @@ from inferbook.measure.workloads import WorkloadRunner, open_clients
 from inferbook.runtime.processes import scratch
 from inferbook.spec.configuration import Configuration
 from inferbook.spec.experiment import Experiment
+from inferbook.spec.spelling import readable
 from inferbook.spec.traffic import chat_of
 from inferbook.store.folder import Store
 from inferbook.store.records import Capacity, Run, Sanity, Setup, Start, Started
@@ -164,7 +165,7 @@ class LocalBenchmark:
         except ServerFailed as failure:
             complaint = self.engine.refused_flags(server.exit_code, str(failure))
             if complaint:
-                refusal = f"{self.configuration.name}: {self.engine.title} refuses its flags: {complaint}"
+                refusal = f"{readable(self.configuration.name)}: {self.engine.title} refuses its flags: {complaint}"
                 raise InputError(refusal) from None
             require_space(server.logs[0].parent)
             return anonymous(str(failure))

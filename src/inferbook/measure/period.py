@@ -84,7 +84,7 @@ def _scrape_times(series: Mapping[str, Series]) -> Values:
 def _only_model(deployment: Deployment) -> str | None:
     models = sorted({dict(labels).get("model_name", "") for labels in deployment})
     if len(models) > 1:
-        remedy = f"Choose, as in --match 'model_name=\"{models[0]}\"'."
+        remedy = f"Choose one, as in --match 'model_name=\"{models[0]}\"'."
         raise InputError(f"Several models match: {', '.join(models)}. {remedy}")
     return models[0] or None
 
@@ -102,7 +102,7 @@ def _require_scraped_once(deployment: Deployment) -> None:
         times, other_times = _scrape_times(deployment[one]), _scrape_times(deployment[other])
         if max(times[0], other_times[0]) < min(times[-1], other_times[-1]):
             name, value = min(set(one) - set(other) or set(other) - set(one))
-            remedy = f"Choose, as in --match '{name}=\"{value}\"'."
+            remedy = f"Choose one, as in --match '{name}=\"{value}\"'."
             raise InputError(f"An engine is scraped twice, and would count twice. {remedy}")
 
 

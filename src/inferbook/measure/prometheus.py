@@ -53,7 +53,9 @@ def _query(http: httpx.Client, url: str, query: str, at_ms: int, warnings: list[
         problem = str(answer["error"])
     except (ValueError, KeyError, TypeError):
         remedy = "Give the address of its web page, without /graph or /api."
-        raise InputError(f"That is no Prometheus: /api/v1/query answers HTTP {reply.status_code}. {remedy}") from None
+        raise InputError(
+            f"That is not a Prometheus server: /api/v1/query returns HTTP {reply.status_code}. {remedy}"
+        ) from None
     if "parse error" in problem:
         raise InputError(f'--match: Prometheus cannot read it ({problem}). Write it like namespace="llm",job="vllm".')
     if _TOO_MUCH.search(problem):

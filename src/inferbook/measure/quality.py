@@ -56,7 +56,7 @@ def _duration_s(answers: Iterable[Answer]) -> float:
 def _without_quotations(error: str) -> str:
     """Return the kind of an error in our own words. A server's or a library's may quote a prompt or an output."""
     if "context length" in error or "context size" in error:
-        return "a prompt and `max_tokens` together pass the maximum context length."
+        return "a prompt and `max_tokens` together exceed the maximum context length."
     kind = re.search(r"Error code: \d{3}|Connection error|^[A-Za-z]{1,40}Error", error)
     return f"{kind[0] if kind else 'an error'}. Its text may quote your items, so only `keep_outputs: true` keeps it."
 

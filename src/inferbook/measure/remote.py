@@ -199,7 +199,9 @@ class RemoteBenchmark:
             check = sanity.SanityCheck(self.server, self.tokenizer.has_chat_format, tick)
             return check.run(self.context or sanity.LONG_TOKENS)
         except ServerFailed as failure:
-            raise EnvironmentFault("network", f"{failure} It was being asked a few easy questions.") from None
+            raise EnvironmentFault(
+                "network", f"{failure} That happened during the sanity check, which asks a few easy questions."
+            ) from None
 
     def _require_completion(self, tick: Tick) -> None:
         try:
@@ -208,5 +210,5 @@ class RemoteBenchmark:
             if re.search("HTTP 40[13]", str(failure)):
                 remedy = f"Export its key as {KEY}."
             else:
-                remedy = "The same command goes on once it answers at /v1/completions."
+                remedy = "Once it responds at /v1/completions, run the same command to resume."
             raise EnvironmentFault("network", f"{failure} {remedy}") from None

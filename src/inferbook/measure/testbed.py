@@ -182,4 +182,4 @@ def _require_steady_cap(readings: Sequence[Reading], cap_w: int | None) -> None:
     caps_w = sorted({watts for _, watts in seen})
     if not one_cap_each or caps_w[0] != cap_w:
         read = ", ".join(map(str, caps_w))
-        raise EnvironmentFault("power cap", f"The cap changed from {cap_w} W: GPUs read {read} W. Find what sets it.")
+        raise EnvironmentFault("power cap", f"The power cap changed from {cap_w} W to {read} W. Stop whatever sets it.")

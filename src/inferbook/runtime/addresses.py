@@ -50,4 +50,4 @@ def require_access(reply: httpx.Response, variable: str) -> None:
         remedy = f"Check {variable}." if os.environ.get(variable) else f"Export its key as {variable}."
         raise EnvironmentFault("token", f"The server refuses access (HTTP {reply.status_code}). {remedy}")
     if reply.is_redirect:
-        raise InputError(f"The server redirects to {reply.headers.get('location')}. Give the address that it means.")
+        raise InputError(f"The server redirects to {reply.headers.get('location')}. Give the final address.")

@@ -158,7 +158,7 @@ class Checkpoints:
         if missing:
             if missing + RESERVE_BYTES > free_bytes():
                 need = f"{checkpoint.name} needs {missing / 1e9:,.1f} GB, and {free_bytes() / 1e9:,.1f} GB are free."
-                raise EnvironmentFault("disk", f"{need} Free some, move HF_HOME, or pass --evict (make: EVICT=1).")
+                raise EnvironmentFault("disk", f"{need} Free space, move HF_HOME, or pass --evict (make: EVICT=1).")
             if not _repository(checkpoint.name).exists():
                 with self._store.edit_ledger() as ledger:
                     ledger.downloads[str(checkpoint.revision)] = checkpoint.name

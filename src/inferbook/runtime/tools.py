@@ -19,7 +19,7 @@ def install_once(prefix: Path, title: str, fill: Callable[[Path], object], say: 
     with FileLock(f"{prefix}.lock"):
         if not (prefix / "complete").exists():
             shutil.rmtree(prefix, ignore_errors=True)
-            say(f"Installing {title} into {prefix}, once")
+            say(f"Installing {title} into {prefix} (needed only once)")
             fill(prefix)
             (prefix / "complete").touch()
 

@@ -61,7 +61,7 @@ class Answer:
             f"--weights-gib {self.weights.gib:.1f} in place of --quantization."
         )
         yield (
-            "It also assumes a warm compile cache. One published start of such a model with a cold one had tens of "
+            "It also assumes a warm compile cache. In one published log, such a model with a cold cache had tens of "
             "GiB less KV cache memory than predicted, and the cause is not known."
         )
 
@@ -184,4 +184,4 @@ def _remarks(model: Model, log: StartupLog, as_started: Serving, pool_gib: float
             f"replica, and inferbook calculates {ours:.2f}."
         )
         if abs(ours - log.max_concurrency) > 0.01 * ours + 0.005:  # 1%, and the log's rounding
-            yield "They differ: check the model, and whether a GPU that the log omits has less KV cache memory."
+            yield "These differ. Check the model, and whether a GPU that the log omits has less KV cache memory."

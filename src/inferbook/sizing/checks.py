@@ -9,7 +9,7 @@ from inferbook.errors import InputError
 def _require(values: Mapping[str, float | None], holds: Callable[[float], bool], wanted: str) -> None:
     for name, value in values.items():
         if value is not None and not (math.isfinite(value) and holds(value)):
-            raise InputError(f"{name}: {value} does not fit. It must be {wanted}.")
+            raise InputError(f"{name}: {value} is not valid. It must be {wanted}.")
 
 
 def positive(**values: float | None) -> None:

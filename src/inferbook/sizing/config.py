@@ -52,7 +52,7 @@ class Config:
         value = self.values[key]
         least = 0 if default == 0 else 1
         if type(value) not in (int, float) or not least <= value < _LARGEST or value != int(value):
-            self.refuse(f"{key}: {value!r:.40} does not fit. It must be a whole number of at least {least}.")
+            self.refuse(f"{key}: {value!r:.40} is not valid. It must be a whole number of at least {least}.")
         return int(value)
 
     @property

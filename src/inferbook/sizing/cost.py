@@ -47,7 +47,7 @@ def owned(
     checks.not_negative(electricity_per_kwh=electricity_per_kwh, hosting=hosting)
     if pue < 1:
         raise InputError(
-            f"pue: {pue:g} does not fit. PUE is the facility's power over the servers', so it is at least 1."
+            f"pue: {pue:g} is not valid. PUE is the facility's power over the servers', so it is at least 1."
         )
     return Ownership(
         depreciation=purchase / (12 * years),

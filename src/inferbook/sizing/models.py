@@ -111,7 +111,7 @@ def _download(name: str, remedy: str) -> Path:
         if isinstance(error, errors.GatedRepoError):
             cause = "is gated: set HF_TOKEN"
         elif isinstance(error, errors.LocalEntryNotFoundError):
-            cause = "was out of reach"
+            cause = "could not be reached"
         else:
             cause = "was not found"
         raise InputError(f"'{name}' is not in the catalogue, and on Hugging Face it {cause}. {remedy}") from None
@@ -149,8 +149,8 @@ def find(name: str, quantization: str | None = None) -> Model:
         looks_like_a_path = path.is_dir() or name.lower().endswith(".json") or name.startswith((".", "/", "~"))
         if not looks_like_a_path:
             if not re.fullmatch(r"[\w.-]+/[\w.-]+", name):
-                other = "Any other model works by its Hugging Face id or the path of its config.json."
+                other = "For any other model, give its Hugging Face id or the path of its config.json."
                 remedy = catalogue.remedy(name, models)
-                raise InputError(f"The model '{name}' is not in the catalogue. {other} {remedy}")
+                raise InputError(f"The model '{name}' is not in the catalogue. {remedy} {other}")
             path = _download(name, catalogue.remedy(name.split("/")[-1], models))
     return Model(id=name, title=name, source="its config.json", config=_read(path))

@@ -106,7 +106,7 @@ def _fraction_per_gpu(model: Model, serving: Serving, whole: Weights) -> float:
         return 1 / (serving.tp * serving.pp)
     parameters = model.parameters
     if not parameters.experts:
-        raise InputError(f"ep: {model.title} has no experts to spread.")
+        raise InputError(f"ep: {model.title} has no experts, so expert parallelism does not apply.")
     repeated = min(1, 2 * (parameters.total - parameters.experts) / 2**30 / whole.gib)  # taken as 16-bit
     return (repeated + (1 - repeated) / serving.dp) / (serving.tp * serving.pp)
 

@@ -27,7 +27,7 @@ class Feed:
     def __post_init__(self) -> None:
         checks.positive(volts=self.volts, amps=self.amps)
         if self.phases not in (1, 3):
-            raise InputError(f"phases: {self.phases} does not fit. A feed has 1 or 3.")
+            raise InputError(f"phases: {self.phases} is not valid. A feed has 1 or 3 phases.")
 
     @property
     def planned_kw(self) -> float:

@@ -68,7 +68,9 @@ class Serving:
         checks.share(gpu_memory_utilization=self.gpu_memory_utilization)
         for name, dtype in (("kv_dtype", self.kv_dtype), ("state_dtype", self.state_dtype)):
             if dtype not in ("auto", *VALUE_BYTES):
-                raise InputError(f"{name}: '{dtype}' is not understood. {suggest(dtype, ['auto', *VALUE_BYTES])}")
+                raise InputError(
+                    f"{name}: '{dtype}' is not a known data type. {suggest(dtype, ['auto', *VALUE_BYTES])}"
+                )
 
     @property
     def gpus(self) -> int:
@@ -148,14 +150,16 @@ class Serving:
         if self.tp % self.dcp:
             raise InputError(f"dcp {self.dcp} must divide tp {self.tp}.")
         if self.dcp > 1 and model.has_windows:
-            raise InputError("dcp is not understood for a model with sliding windows.")
+            raise InputError("dcp (decode context parallelism) cannot be predicted for a model with sliding windows.")
         if self.dcp > 1 and not model.caches(Latent) and self.dcp * max(kv_heads) > self.tp:
             raise InputError(
                 f"dcp {self.dcp} needs tp {self.dcp * max(kv_heads)} or more for {max(kv_heads)} KV heads."
             )
         has_states = bool(model.caches(State))
         if has_states and model.caches(Latent) and self.version < (0, 30):
-            raise InputError("vllm-version: this architecture is understood from 0.30 on.")
+            raise InputError("vllm-version: this architecture can be predicted only for vLLM 0.30 and later.")
         for kind, first in ((State, (0, 11)), (Compressed, (0, 20))):
             if model.caches(kind) and self.version < first:
-                raise InputError(f"vllm-version: this architecture is understood from {version_text(first)} on.")
+                raise InputError(
+                    f"vllm-version: this architecture can be predicted only for vLLM {version_text(first)} and later."
+                )

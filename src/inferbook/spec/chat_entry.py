@@ -42,7 +42,7 @@ class ChatEntry(WithSlo):
         if self.requests and self.requests > held:
             notes.append(f"{file.path}: it holds only {held:,} requests, fewer than the workload asks for.")
         if file.left_out:
-            notes.append(f"{file.path}: conversations left out for lack of a message from the user: {file.left_out:,}.")
+            notes.append(f"{file.path}: conversations skipped because they have no user message: {file.left_out:,}.")
         if file.unsent_keys:
             notes.append(
                 f"{file.path}: these keys are not sent: {', '.join(f'{key!r:.40}' for key in file.unsent_keys)}."

@@ -61,7 +61,7 @@ class ChatFile:
         by_messages: dict[bytes, list[int]] = {}  # conversations, by the hash of all that they have so far
         for number, value in json_stream.values(self.path):
             if len(self._checksums) == MOST_LINES:
-                raise InputError(f"{self.path}:{number}: the file passes the limit of {MOST_LINES:,} lines. Split it.")
+                raise InputError(f"{self.path}:{number}: the file exceeds the limit of {MOST_LINES:,} lines. Split it.")
             line, parts = self._parse(number, value)
             conversation, repeated = self._link(line, parts, by_session, by_messages) if line.ends else (-1, 0)
             self._conversations.append(conversation)

@@ -56,7 +56,7 @@ class Load(WithSlo):
         if self.rate and self.requests_per_hour:
             raise BadKey("rate", "`requests_per_hour` also sets the rate. Keep one of the two.")
         if self.requests_per_hour and not self.users:
-            raise BadKey("users", "missing. `requests_per_hour` is that of one user, so add their number.")
+            raise BadKey("users", "missing. `requests_per_hour` is per user, so add the number of users.")
         if not self.rate and not self.requests_per_hour:
             raise ValueError("it has no rate. Add `rate` in requests a second, or `users` and `requests_per_hour`.")
         if not 1e-6 <= self.requests_per_s <= MOST_REQUESTS_PER_S:
@@ -65,7 +65,7 @@ class Load(WithSlo):
                 f"{MOST_REQUESTS_PER_S:,}. Check the rate, or decide for a part of the traffic."
             )
         if (self.cached_len or 0) >= self.input_len:
-            raise BadKey("cached_len", "it must be less than `input_len`, which is the whole prompt with this part.")
+            raise BadKey("cached_len", "it must be less than `input_len`, which includes the cached tokens.")
         return self
 
     @property
@@ -187,7 +187,7 @@ def load(path: Path) -> Question:
     for name, load in file.traffic.items():
         if file.context and file.context < load.input_len + load.output_len:
             source.fail(
-                ("context",), f"a request of '{name}' has {load.input_len + load.output_len:,} tokens. Raise it."
+                ("context",), f"a request of '{name}' has {load.input_len + load.output_len:,} tokens. Raise `context`."
             )
         for option, offer in options.items():
             if isinstance(offer, HourlyRental) and offer.hours_per_month < load.hours_per_month:

@@ -11,10 +11,10 @@ from inferbook.spec import suite
 from inferbook.spec.chat_file import ChatFile
 from inferbook.spec.configuration import Configuration
 from inferbook.spec.decision import is_decision
-from inferbook.spec.layout import stored_spelling
 from inferbook.spec.matrix import ExperimentFile, Matrix, flatten
 from inferbook.spec.quality_entry import ItemSource
 from inferbook.spec.settings import Settings, quantization_name
+from inferbook.spec.spelling import readable, stored_spelling
 from inferbook.spec.traffic import AnyWorkload, Arrival
 from inferbook.spec.yamlfile import YamlFile
 
@@ -80,11 +80,11 @@ def load(path: Path) -> Experiment:
 def _parse(source: YamlFile) -> Experiment:
     path = source.path
     if is_decision(source.data):
-        source.fail((), f"this is a decision file, and no experiment. Run `inferbook decide {path}`.")
+        source.fail((), f"this is a decision file, not an experiment. Run `inferbook decide {path}`.")
     file = source.parse(ExperimentFile, source.data)
     workloads = suite.load(source, file.workloads)
     if workloads.for_speculation == workloads.workloads.keys():
-        source.fail(("workloads",), "all are `for_speculation`. Remove that from at least one.")
+        source.fail(("workloads",), "every workload has `for_speculation`. Remove that from at least one.")
     configurations = Matrix(source, file).configurations()
     _require_context(source, workloads.workloads, configurations)
     return Experiment(
@@ -123,7 +123,8 @@ def _require_context(
     for configuration in configurations:
         context = min(configuration.settings.context, configuration.settings_on(on_cpu=True).context)
         if context < needed:
-            problem = f"'{longest}' needs {needed:,} tokens, and {configuration.name} has a context of {context:,}."
+            name = readable(configuration.name)
+            problem = f"'{longest}' needs {needed:,} tokens, and {name} has a context of {context:,}."
             source.fail(("workloads",), f"{problem} Raise `context`, or shorten the workload.")
 
 
@@ -140,7 +141,8 @@ def load_all(path: Path) -> list[Experiment]:
 def select(experiments: Sequence[Experiment], only: Sequence[str]) -> list[Selected]:
     """Return the configurations that match any pattern, or all of them if there is no pattern.
 
-    A pattern is a whole name, or terms joined by commas that must all hold. A term may have wildcards.
+    A pattern is terms joined by commas that must all hold. A term is a setting, or whole parts of the name with or
+    without the experiment's in front, and may have wildcards.
     """
     everything = [(experiment, one) for experiment in experiments for one in experiment.configurations]
     if not only:
@@ -151,22 +153,28 @@ def select(experiments: Sequence[Experiment], only: Sequence[str]) -> list[Selec
     for text, pattern in zip(only, parsed, strict=True):
         if pattern.unknown or not pattern.terms:
             term = pattern.unknown or text
-            hint = patterns.remedy(without_aliases(term), known, "`inferbook run FILE --dry-run` lists the names.")
-            raise InputError(f"--only {text}: no configuration has '{term}'. {hint}")
+            hint = nearest(term, known, "`inferbook run FILE --dry-run` lists the names.")
+            raise InputError(f"--only {text}: no configuration matches '{term}'. {hint}")
         if not any(pattern.holds(some) for some in words):
-            raise InputError(f"--only {text}: no configuration has all of these. Repeat --only to mean 'or'.")
+            raise InputError(f"--only {text}: no configuration matches all of these terms. Repeat --only to mean 'or'.")
     return [one for one, some in zip(everything, words, strict=True) if any(pattern.holds(some) for pattern in parsed)]
 
 
 def _terms(experiment: Experiment, configuration: Configuration) -> set[str]:
     """Return the words by which `--only` finds a configuration."""
-    words = {experiment.name, configuration.name, *configuration.name.split("/")}
+    name = configuration.name
+    words = {experiment.name, name, f"{experiment.name}/{name}", *name.split("/")}
     words |= {f"{key}={value}" for key, value in flatten(configuration.settings).items()}
     engine = configuration.settings.engine_name
     words |= {engine, f"engine={engine}"}
     if configuration.headline:
         words.add("headline")
     return {word.lower() for word in words}
+
+
+def nearest(term: str, known: Iterable[str], otherwise: str) -> str:
+    """Return the known word that is nearest to a term as a question, or `otherwise` if none is near."""
+    return patterns.remedy(readable(without_aliases(term)), {readable(word) for word in known}, otherwise)
 
 
 def without_aliases(term: str) -> str:

@@ -4,16 +4,16 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from inferbook.spec.spelling import stored_spelling
+
 MAX_GPUS = 16
 Role = Literal["whole", "prefill", "decode"]  # which phases of a request a server does
 _SIZE = re.compile(r"(tp|pp|dp|copies)([1-9]\d{0,5})")
 _DISAGGREGATED = re.compile(r"([1-9]\d?)p([1-9]\d?)d")
-_FORMS = "1gpu, or join tpN, ppN, dpN, ep and one of replicasN and NpNd with +: tp2, dp2+ep, 1p1d"
-
-
-def stored_spelling(text: str) -> str:
-    """Return the text with `replicas2` written as `copies2`, which is the name in stored runs and their keys."""
-    return re.sub(r"\breplicas(?=[\d*?\[])", "copies", text)
+_FORMS = (
+    "1gpu, tpN (tensor), ppN (pipeline), dpN (data), ep (expert), replicasN (separate servers) or NpNd (prefill and "
+    "decode servers). Join several with +, as in dp2+ep, but not replicasN with NpNd"
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Layout:
         """Return the layout that a name such as `dp2+ep` stands for. Raises ValueError, with the remedy."""
         fields = _fields(stored_spelling(str(text).lower().replace(" ", "")))
         if fields is None:
-            raise ValueError(f"'{text}' is not a layout. Write {_FORMS}.")
+            raise ValueError(f"'{text}' is not a known parallelism. Write {_FORMS}.")
         expert_parallel = bool(fields.pop("ep", 0))
         layout = cls(**fields, ep=expert_parallel)
         if layout.ep and layout.tp * layout.dp == 1:

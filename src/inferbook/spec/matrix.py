@@ -12,8 +12,9 @@ from pydantic import BeforeValidator, Field, StrictBool
 
 from inferbook.errors import suggest
 from inferbook.spec.configuration import NAMING, Checkpoint, Configuration, name_of, words_for
-from inferbook.spec.layout import Layout, stored_spelling
+from inferbook.spec.layout import Layout
 from inferbook.spec.settings import GGUF, EngineSettings, Model, Settings, flag_name
+from inferbook.spec.spelling import readable, stored_spelling
 from inferbook.spec.values import Count, Name, as_text
 from inferbook.spec.yamlfile import Key, Strict, YamlFile
 
@@ -180,7 +181,7 @@ class Matrix:
         names = dict.fromkeys(combination.name for combination in self._combinations)
         name = written if written in names else stored_spelling(written)
         if name not in names:
-            self._source.fail(at, f"no configuration is named '{written}'. {suggest(written, names)}")
+            self._source.fail(at, f"no configuration is named '{written}'. {suggest(written, [*map(readable, names)])}")
         return name
 
     def _matching(self, selector: Block, at: Key) -> set[str]:
@@ -289,6 +290,7 @@ def _impossible(model: Model, settings: Settings) -> tuple[str, str] | None:
     """Return the setting that the model cannot have, and why, if there is one."""
     name = settings.model
     layout = Layout.parse(settings.layout)
+    shown = readable(str(layout))
     if settings.weights not in model.checkpoints:
         remedy = suggest(settings.weights, model.checkpoints)
         return "weights", f"{name} has no '{settings.weights}' checkpoint. {remedy}"
@@ -297,13 +299,13 @@ def _impossible(model: Model, settings: Settings) -> tuple[str, str] | None:
         hint = suggest(settings.speculation, model.speculative_configs)
         return "speculation", f"{problem} {hint} Or define it under models.{name}.speculation."
     if layout.ep and model.architecture == "dense":
-        return "layout", f"{layout} spreads experts, and {name} is dense. Drop +ep, or exclude the combination."
+        return "layout", f"{shown} is expert parallel, and {name} has no experts. Drop +ep, or exclude the combination."
     if layout.dp > 1 and settings.routing != "round_robin":
         return "routing", f"{layout} balances its requests inside the engine. Use replicas{layout.dp} for a router."
     heads = model.attention_heads
     if heads and heads % layout.tp:
         sizes = ", ".join(f"tp{size}" for size in range(2, 9) if heads % size == 0) or "dp or pp"
-        return "layout", f"{layout} cannot split the {heads} attention heads of {name} evenly. Use {sizes}."
+        return "layout", f"{shown} cannot split the {heads} attention heads of {name} evenly. Use {sizes}."
     return None
 
 

@@ -95,7 +95,7 @@ class QualityEntry(Strict):
         elif self.task == tasks.RETRIEVAL:
             keys["input_len"] = self.input_len or _DEFAULT_RETRIEVAL_LEN
             if keys["input_len"] * keys["items"] > _MOST_RETRIEVAL_TOKENS:
-                raise InputError(f"the prompts pass the limit of {_MOST_RETRIEVAL_TOKENS:,} tokens. Lower `items`.")
+                raise InputError(f"the prompts exceed the limit of {_MOST_RETRIEVAL_TOKENS:,} tokens. Lower `items`.")
         return Quality(**keys), ItemSource(questions, inspect_task, self.task_args or {}, self.keep_outputs)
 
 

@@ -31,7 +31,7 @@ def read(path: Path, scorer: str) -> list[Question]:
         except ValueError as problem:
             raise InputError(f"{path}:{line_number}: {problem}") from None
         if len(questions) > MOST_ITEMS:
-            raise InputError(f"{path}:{line_number}: the file passes the limit of {MOST_ITEMS:,} items. Split it.")
+            raise InputError(f"{path}:{line_number}: the file exceeds the limit of {MOST_ITEMS:,} items. Split it.")
     if not questions:
         raise InputError(f"{path} holds no item. {_EXAMPLE}")
     return questions

@@ -13,6 +13,7 @@ from inferbook.spec import trace
 from inferbook.spec.chat_entry import FILE_KEYS, ChatEntry
 from inferbook.spec.chat_file import ChatFile
 from inferbook.spec.quality_entry import ItemSource, QualityEntry
+from inferbook.spec.spelling import readable, stored_spelling
 from inferbook.spec.traffic import AnyWorkload, Arrival, Chat, Conversations, Goodput, Intruder, Poisson, Resent
 from inferbook.spec.values import Name
 from inferbook.spec.workload import WorkloadEntry
@@ -33,7 +34,10 @@ _AXES = ("concurrency", "input_len", "rate", "speed")
 _UNTIMED = "a quality workload's requests are not timed. Put this on a `chat` workload beside it."
 # Keys that most kinds take, and why a kind does not.
 _NOT_FOR = {
-    "goodput": {"rate": "a search chooses its own rates. Remove this.", "chat": "unknown key. Did you mean 'file'?"},
+    "goodput": {
+        "rate": "a goodput search chooses its own rates. Remove this.",
+        "chat": "unknown key. Did you mean 'file'?",
+    },
     "trace": {"rate": "a trace has its own arrival times. Use `speed` to change their rate."},
     "resent": {"rate": "its two requests go one after the other. Remove this."},
     "intruder": {"rate": "its requests have fixed times. Remove this."},
@@ -90,9 +94,12 @@ def _expand(source: YamlFile, at: Key, block: dict[str, Any]) -> Iterator[tuple[
 
 
 def _add(suite: Suite, source: YamlFile, at: Key, name: str, keys: dict[str, Any]) -> None:
-    kind = str(keys.get("kind", "random"))
+    written = str(keys.get("kind", "random"))
+    kind = stored_spelling(written)
     if kind not in _KINDS:
-        source.fail((*at, "kind"), f"'{kind}' is not known. {suggest(kind, _KINDS)}")
+        source.fail((*at, "kind"), f"'{written}' is not known. {suggest(written, [*map(readable, _KINDS)])}")
+    if kind != written:
+        keys = keys | {"kind": kind}
     for key, problem in _NOT_FOR.get(kind, {}).items():
         if key in keys:
             source.fail((*at, key), problem)

@@ -64,7 +64,7 @@ def _unix_unit(earliest: float) -> str | None:
 
 def _number(line: int, text: str) -> float:
     if not _NUMBER.fullmatch(text):
-        raise InputError(f"line {line}: the time {text!r:.40} is no plain number, as the first is.")
+        raise InputError(f"line {line}: the time {text!r:.40} is not a plain number, but the first time is.")
     return float(text.replace(",", "."))
 
 
@@ -80,7 +80,7 @@ def _day_first(cells: Cells) -> bool:
 
 def _date(line: int, text: str, day_first: bool) -> datetime:
     if not _SECONDS.search(text):
-        raise InputError(f"line {line}: {text!r:.40} is no time with hours, minutes and seconds.")
+        raise InputError(f"line {line}: {text!r:.40} is not a time with hours, minutes and seconds.")
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     try:
@@ -88,7 +88,7 @@ def _date(line: int, text: str, day_first: bool) -> datetime:
             spaced = re.sub(r"(/\d{4}):", r"\1 ", text)  # Apache's logs join date and time with a colon
             return parser.parse(spaced, dayfirst=day_first and bool(_DAY_AND_MONTH.match(text)))
     except (ValueError, OverflowError, Warning):
-        raise InputError(f"line {line}: {text!r:.40} is not understood. Write it like 2026-03-01 14:05:09.2.") from None
+        raise InputError(f"line {line}: {text!r:.40} is not a time. Write it like 2026-03-01 14:05:09.2.") from None
 
 
 def _dates(cells: Cells, day_first: bool | None) -> Sequence[float]:

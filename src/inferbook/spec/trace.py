@@ -53,7 +53,7 @@ def _whole(line: int, name: str, value: object) -> int:
         text = f"{Decimal(text.replace(',', '.')).normalize():f}"
     match = re.fullmatch(r"([0-9]{0,9})([.,]00?)?", text)
     if not match:
-        raise InputError(f"line {line}: {name} is {text!r:.40}, which is not plainly a whole number of tokens.")
+        raise InputError(f"line {line}: {name} is {text!r:.40}, which is not a whole number of tokens.")
     return int(match[1] or 0)
 
 

@@ -119,7 +119,7 @@ def _problem(role: str, candidates: list[str], names: list[str], wanted: str | N
         return f"both {candidates[0]!r} and {candidates[1]!r} could be the {role}. {remedy}"
     if wanted:
         return f"it has no column {wanted!r}, which `columns` names as the {role}. {suggest(wanted, names[:100])}"
-    problem = f"no column is the {role}, among {names[:20]!r:.300}."
+    problem = f"no column gives the {role}; the columns are {names[:20]!r:.300}."
     if "messages" in names:
         chat = "To send those, use `kind: chat`."
         return f"{problem} A trace replays times and token counts, and not `messages`. {chat} {remedy}"

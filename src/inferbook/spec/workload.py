@@ -79,7 +79,7 @@ class WorkloadEntry(Workload):
         rest = dict(data)
         waves = rest.pop("waves")
         if "requests" in rest or type(waves) is not int or type(rest.get("concurrency")) is not int:
-            raise ValueError("`waves` stands in place of `requests`. It and `concurrency` must be whole numbers.")
+            raise ValueError("give `waves` or `requests`, not both. `waves` and `concurrency` must be whole numbers.")
         return cls.only_known(rest | {"requests": waves * rest["concurrency"]})
 
     def workload(self) -> Workload:

@@ -81,7 +81,9 @@ class _Loader(yaml.SafeLoader):
         try:
             value = super().construct_object(node, deep)
         except (ValueError, LookupError, AttributeError, TypeError):
-            raise _Refused(f"{node.value!r:.40} is no valid {kind}. Correct it, or quote it as text.", line) from None
+            raise _Refused(
+                f"{node.value!r:.40} is not a valid {kind}. Correct it, or quote it as text.", line
+            ) from None
         if isinstance(value, str) and (control := _CONTROL.search(value)):
             raise _Refused(f"text holds the control character {control[0]!a}. Remove it.", line)
         return value
@@ -193,4 +195,4 @@ class YamlFile:
         if error["type"] == "missing":
             self.fail(key, "missing. Add it.")
         wanted = "Input should be `key: value` lines" if error["type"] in ("model_type", "dict_type") else error["msg"]
-        self.fail(key, f"{error['input']!r:.80} does not fit. {wanted.replace('Input should be', 'It must be')}.")
+        self.fail(key, f"{error['input']!r:.80} is not valid. {wanted.replace('Input should be', 'It must be')}.")

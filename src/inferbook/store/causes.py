@@ -30,12 +30,13 @@ IN_THE_LOG = (
     ),
     Cause(
         "out of memory",
-        "llama.cpp holds the weights and `context` × `max_num_seqs` tokens. Lower those, or use smaller weights.",
+        "llama.cpp holds the weights and `context` × `max_num_seqs` tokens. Lower those or use a smaller quantization.",
         r"cudaMalloc failed|(failed|unable) to allocate (\w+ )?buffer",
     ),
     Cause(
         "out of memory",
-        "If the weights loaded, lower `gpu_memory_utilization` or `max_num_seqs`; else use smaller ones or more GPUs.",
+        "If the weights loaded, lower `gpu_memory_utilization` or `max_num_seqs`. "
+        "If not, use a smaller quantization or more GPUs.",
         r"OutOfMemoryError|not enough GPU memory|CUDA (error: )?out of memory|CUBLAS_STATUS_ALLOC_FAILED",
     ),
     Cause(
@@ -47,7 +48,7 @@ IN_THE_LOG = (
     ),
     Cause(
         "no kernel",
-        "This build has no kernel for this GPU. Try another build with `engine`, or other `weights`.",
+        "This build has no kernel for this GPU. Try another build with `engine`, or another `quantization`.",
         r"no kernel image is available|cudaErrorNoKernelImageForDevice|CUDA_ERROR_NO_BINARY_FOR_GPU"
         r"|invalid device function|is not compatible with the current PyTorch|No compiled \w+ (kernel )?for",
     ),
@@ -55,7 +56,8 @@ IN_THE_LOG = (
 )
 PREEMPTION = Cause(
     "preemption storm",
-    "The KV cache cannot hold this load. Lower `max_num_seqs`, or use `kv_dtype: fp8`, smaller weights or more GPUs.",
+    "The KV cache cannot hold this load. "
+    "Lower `max_num_seqs`, or use `kv_dtype: fp8`, a smaller quantization or more GPUs.",
 )
 # These match how the harness words what it saw.
 HANG = Cause(
@@ -76,7 +78,7 @@ OBSERVED = (
 )
 FAILED_ITEMS = Cause(
     "failed items",
-    "They count as wrong. Read server.log; for prompts that are too long, raise `context` or lower `max_tokens`.",
+    "Failed items count as wrong. Read server.log. If prompts are too long, raise `context` or lower `max_tokens`.",
 )
 LOST = Cause("lost requests", "Read server.log, and the errors in requests.jsonl.gz beside the run.")
 

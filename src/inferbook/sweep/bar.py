@@ -60,4 +60,4 @@ def following(estimates_s: Sequence[float], options: Options) -> Iterator[Option
         yield options.model_copy(update={"pace_file": pace_file})
         pace = Pace.read(pace_file)
     if options.budget.spent() and pace.done < pace.runs:
-        say(f"The time budget is spent after {pace.done:,} of {pace.runs:,} runs. The next sweep carries on from here.")
+        say(f"The time budget is spent after {pace.done:,} of {pace.runs:,} runs. Run the same command to resume.")

@@ -80,7 +80,7 @@ def text(service: Service, gpus: Sequence[int], port: int) -> str:
     layout = service.layout
     if len(gpus) != layout.gpus or len(set(gpus)) != len(gpus):
         example = ",".join(map(str, range(layout.gpus)))
-        raise InputError(f"--gpu-ids: {service.name} takes {layout.gpus} in all. Name each once, as in {example}.")
+        raise InputError(f"--gpu-ids: list each of the service's {layout.gpus} GPUs once, as in {example}.")
     services = {}
     for index in range(layout.copies):
         own_gpus = gpus[index * layout.server_gpus : (index + 1) * layout.server_gpus]

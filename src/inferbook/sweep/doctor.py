@@ -45,12 +45,12 @@ def examine(selected: Sequence[Selected], store: Store, options: Options, load: 
 def _gpus(options: Options, load: bool) -> Iterator[Check]:
     with machine.visible_cards() as gpus:
         if not gpus:
-            yield Check("cards", "skipped", "no NVIDIA GPU was found, so only the rest is checked")
+            yield Check("cards", "skipped", "no NVIDIA GPU was found, so the GPU checks are skipped")
             return
         yield inspection.driver()
         kinds = sorted({gpu.describe().name for gpu in gpus})
-        remedy = "A sweep uses only those like the largest."
-        yield check("cards", len(kinds) == 1, f"{len(gpus)}: {', '.join(kinds)}", remedy)
+        remedy = "The GPUs differ. A sweep uses only those of the same model as the largest."
+        yield check("cards", len(kinds) == 1, f"{len(gpus)} found: {', '.join(kinds)}", remedy)
         yield from inspection.topology(gpus)
         for gpu in gpus:
             yield from inspection.card(gpu)
@@ -85,7 +85,12 @@ def _without_load_test(gpu: nvml.Card, status: Status, reason: str) -> Iterator[
 
 def _cpu_compiler() -> Check:
     obstacle = cpu_build.obstacle()
-    return check("compiler", not obstacle, obstacle or "the CPU engine can be built", "Nothing can be measured.")
+    return check(
+        "compiler",
+        not obstacle,
+        obstacle or "vLLM's CPU backend can be built",
+        "Without a GPU or that backend, nothing can be measured.",
+    )
 
 
 def _node_checks(selected: Sequence[Selected], host: machine.Host, options: Options, load: bool) -> Iterator[Check]:
@@ -121,8 +126,8 @@ def _attempt(one: NodeCheck) -> Check:
 def _memory(configurations: Sequence[Configuration], host: machine.Host) -> Iterator[Check]:
     fitting = [one for one in configurations if one.layout.gpus <= len(host.indices)]
     needed_gib = max((host_memory.pinned_gib(one, engines.launch(one), host) for one in fitting), default=0)
-    detail = f"{memory.limit_gib():,.0f} GiB; the largest configuration pins {needed_gib:,.0f}"
-    yield check("host memory", needed_gib <= memory.limit_gib(), detail, "A sweep skips those that do not fit.")
+    detail = f"{memory.limit_gib():,.0f} GiB available; the largest configuration pins {needed_gib:,.0f} GiB"
+    yield check("host memory", needed_gib <= memory.limit_gib(), detail, "A sweep skips configurations that need more.")
     enough = memory.shared_gib() >= host_memory.SHARED_GIB or all(one.layout.server_gpus == 1 for one in fitting)
     yield check("/dev/shm", enough, f"{memory.shared_gib():,.1f} GiB free", host_memory.TOO_LITTLE_SHARED)
 
@@ -133,7 +138,7 @@ def _open_files(selected: Sequence[Selected]) -> Check:
         clients.require_open_files(workloads)
     except EnvironmentFault as fault:
         return Check("open files", "failed", str(fault))
-    return Check("open files", "ok", f"up to {processes.open_file_limit():,}")
+    return Check("open files", "ok", f"the limit is {processes.open_file_limit():,}")
 
 
 def _checkpoints(configurations: Sequence[Configuration], store: Store) -> Iterator[Check]:
@@ -151,10 +156,10 @@ def _checkpoints(configurations: Sequence[Configuration], store: Store) -> Itera
             if fault.kind == "network":
                 return
     if sizes:
-        yield Check("checkpoints", "ok", f"{len(sizes)} of {len(needs_weights)} within reach")
+        yield Check("checkpoints", "ok", f"{len(sizes)} of {len(needs_weights)} accessible")
         detail = f"{free_bytes() / 1e9:,.0f} GB free for checkpoints, {sum(sizes) / 1e9:,.1f} GB to download"
         bad: Status = "failed" if max(sizes) + RESERVE_BYTES > free_bytes() else "warning"
-        remedy = "Point HF_HOME at a larger disk, or sweep with --evict, which needs space for the largest alone."
+        remedy = "Point HF_HOME at a larger disk, or pass --evict, which needs space for only the largest checkpoint."
         yield check("disk", sum(sizes) + RESERVE_BYTES <= free_bytes(), detail, remedy, bad=bad)
 
 

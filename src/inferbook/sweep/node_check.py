@@ -68,5 +68,5 @@ def require_all(items: Sequence[PlanItem], host: Host, budget: Budget) -> None:
         except EnvironmentFault as fault:
             raise SweepStopped(
                 f"This node failed the {check.name} check, so nothing was downloaded or measured.\n{fault}\n"
-                "To measure all the same, pass --skip-node-check (make: SKIP_NODE_CHECK=1)."
+                "To measure anyway, pass --skip-node-check (make: SKIP_NODE_CHECK=1)."
             ) from None

@@ -139,7 +139,7 @@ def _obstacle(item: PlanItem, host: Host, options: Options) -> str | None:
     if needed > present and (cap_w or not item.on_cpu):
         return f"needs {needed} {'GPUs' if needed > 1 else 'GPU'}; {host.title} has {present or 'none'}"
     if cap_w and not options.set_power_caps:
-        return "changes the power cap, which takes --set-power-caps (make: CAPS=1) and root"
+        return "changes the power cap, which needs --set-power-caps (make: CAPS=1) and root"
     if host.memory_gib is not None and item.host_gib > host.memory_gib:
         return f"needs {item.host_gib:.0f} GiB of host memory; {host.title} allows {host.memory_gib:.0f}"
     return item.launch.obstacle or item.engine.obstacle() or item.client_vllm.obstacle()

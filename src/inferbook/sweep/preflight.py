@@ -12,12 +12,14 @@ from inferbook.hardware.machine import Host
 from inferbook.hardware.toolchain import has_nvcc
 from inferbook.runtime.checkpoints import RESERVE_BYTES, free_bytes, on_the_cache_disk
 from inferbook.runtime.tools import Tool
+from inferbook.spec.spelling import readable
 from inferbook.sweep import estimate, host_memory
 from inferbook.sweep.estimate import duration
 from inferbook.sweep.options import Budget
 from inferbook.sweep.plan import PlanItem, pending
 from inferbook.sweep.progress import say
 from inferbook.sweep.runner import Sweep
+from inferbook.texts import counted
 
 
 def check_access(sweep: Sweep, items: Sequence[PlanItem]) -> dict[str, int]:
@@ -64,7 +66,9 @@ def describe(sweep: Sweep, items: Sequence[PlanItem], downloads: Mapping[str, in
 
 def _time(todo: Sequence[PlanItem], budget: Budget) -> Iterator[str]:
     runs = sum(len(item.runs) for item in todo)
-    line = f"  Time: roughly {duration(estimate.total_s(todo))} for {runs} runs in a row (predicted)"
+    line = (
+        f"  Time: roughly {duration(estimate.total_s(todo))} for {counted(runs, 'run')}, one after another (predicted)"
+    )
     first_pass = [item for item in todo if item.in_first_pass]
     if 0 < len(first_pass) < len(todo):
         line += f"; the first {len(first_pass)} configurations take {duration(estimate.total_s(first_pass))}"
@@ -97,7 +101,7 @@ def _disk(todo: Sequence[PlanItem], downloads: Mapping[str, int], evict: bool) -
         yield f"  {program} will be installed, and takes about {size / 1e9:g} GB"
     program_bytes = sum(programs.values())
     download_bytes = sum(downloads.values())
-    yield f"  Downloads: {download_bytes / 1e9:,.1f} GB in {len(downloads)} checkpoints, not counted in the time"
+    yield f"  Downloads: {download_bytes / 1e9:,.1f} GB in {counted(len(downloads), 'checkpoint')}, on top of that time"
     free = free_bytes()
     if program_bytes and on_the_cache_disk(project.cache()):
         free = max(0, free - program_bytes)
@@ -105,11 +109,13 @@ def _disk(todo: Sequence[PlanItem], downloads: Mapping[str, int], evict: bool) -
     else:
         yield f"  Disk: {free / 1e9:,.1f} GB free for checkpoints"
     if download_bytes + RESERVE_BYTES > free:
-        remedy = "Free some, move HF_HOME, or pass --evict (make: EVICT=1), or the sweep will stop early."
-        yield f"    Too little for all. {'Its own downloads will be evicted.' if evict else remedy}"
+        remedy = "The sweep will stop early, unless you free space, move HF_HOME or pass --evict (make: EVICT=1)."
+        if evict:
+            remedy = "Checkpoints that inferbook downloaded will be deleted to make space."
+        yield f"    That is too little for all checkpoints. {remedy}"
     free_for_programs = free_bytes(project.cache())
     if program_bytes > free_for_programs:
-        remedy = "Free some, or set INFERBOOK_CACHE."
+        remedy = "Free some space, or point INFERBOOK_CACHE at a larger disk."
         yield f"    Only {free_for_programs / 1e9:,.1f} GB are free for the engine and tools. {remedy}"
 
 
@@ -171,7 +177,8 @@ def _require_accepted(engine: Engine, items: Sequence[PlanItem], budget: Budget)
     refusals = engine.refusals([item.commands()[0] for item in items], budget.require_time) or []
     for item, refusal in zip(items, refusals, strict=False):
         if refusal:
-            problem = f"{engine.title} {engine.id.version} refuses {item.configuration.name}: {refusal[:400]}."
+            name = readable(item.configuration.name)
+            problem = f"{engine.title} {engine.id.version} refuses {name}: {refusal[:400]}."
             remedy = engine.flags_help
             if len({one.settings.engine_name for one in item.experiment.configurations}) > 1:
                 remedy += " Put each engine's flags under its name in `engines`."

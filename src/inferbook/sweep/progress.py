@@ -36,7 +36,7 @@ def outcome(run: Run, same_reason: bool = False) -> str:
     """Return a run's result and warnings, or its failure. `same_reason` leaves out the reason and the remedy."""
     cause = verdict.cause(run)
     if cause:
-        lost = f"{verdict.status(run)} ({cause.name}), {verdict.failed(run)} of {run.requests} lost."
+        lost = f"{verdict.status(run)} ({cause.name}), {verdict.failed(run)} of {run.requests} requests lost."
         if run.scores:
             lost = f"{verdict.status(run)}: {labels.scores(run.scores)}."
         return lost if same_reason else f"{lost} {verdict.reason(run)}\n    {cause.remedy}"
@@ -46,8 +46,7 @@ def outcome(run: Run, same_reason: bool = False) -> str:
         parts.append(_goodput(goodput))
     elif run.met is not None:
         parts[0] += f"; {labels.attainment(traffic.slo_attainment(run) or 0, traffic.slo_met(run))}"
-    parts += [f"† {warning.text}" for warning in warnings_of(run)]
-    return " ".join(parts)
+    return "\n    ".join([" ".join(parts), *(f"Warning: {warning.text}" for warning in warnings_of(run))])
 
 
 class Pace(BaseModel):
@@ -107,7 +106,7 @@ class Progress:
         """Call this during every wait. It ends the wait, with OutOfTime, when the budget is spent."""
         self._budget.require_time()
         if time.monotonic() - self._said > _HEARTBEAT_S:
-            self.say(f"  still working, {duration(time.monotonic() - self._began)} in")
+            self.say(f"  still working after {duration(time.monotonic() - self._began)}")
 
     def finish(self, estimate_s: float, typical: bool) -> None:
         """Count one run. One that failed is not typical, and says nothing about the pace of the rest."""

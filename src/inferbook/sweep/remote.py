@@ -16,6 +16,7 @@ from inferbook.measure.remote import RemoteBenchmark, RemoteServer, SelfDescript
 from inferbook.spec.configuration import Checkpoint, Configuration
 from inferbook.spec.experiment import Experiment
 from inferbook.spec.quality import Quality
+from inferbook.spec.spelling import readable
 from inferbook.spec.traffic import AnyWorkload, chat_of
 from inferbook.spec.values import as_text
 from inferbook.store.records import EngineId, Hardware, Identity, Revision, Run, Running, Setup
@@ -53,7 +54,7 @@ def measure(sweep: Sweep, experiments: Sequence[Experiment], stated: RunningServ
             if runs:
                 work.append((experiment, runs))
         if not work:
-            say("  All is already stored. If the server has changed, give another --name, or --fresh.")
+            say("  Every run is already stored. If the server has changed, give another --name, or --fresh.")
             return []
         workloads = [run.identity.workload for _, runs in work for run in runs]
         clients.require_open_files(workloads)
@@ -92,7 +93,7 @@ def _require_agreement(configuration: Configuration, seen: SelfDescription) -> N
         actual = as_text(value)
         expected = as_text(stated.get(name, "auto"))
         if actual.lower() != expected.lower() and "auto" not in (actual.lower(), expected.lower()):
-            problem = f"the server's {name} is {actual}, and that of {configuration.name} is {expected}."
+            problem = f"the server's {name} is {actual}, and that of {readable(configuration.name)} is {expected}."
             raise InputError(f"--only: {problem} Name what it runs, or leave --only out.")
 
 
@@ -118,8 +119,8 @@ def _runs_due(
     identities = {}
     for name, workload in workloads.items():
         if seen.context is not None and workload.context > seen.context:
-            reason = f"it needs {workload.context:,} tokens, the server takes {seen.context:,}"
-            say(f"  {experiment.name}/{name} is skipped: {reason}")
+            reason = f"it needs {workload.context:,} tokens, and the server's context is {seen.context:,}"
+            say(f"  {experiment.name}/{readable(name)} is skipped: {reason}")
             continue
         identities[name] = Identity(
             checkpoints={"model": Revision(name=seen.checkpoint, revision=None)},
@@ -145,7 +146,7 @@ def _tokenizer_folder(sweep: Sweep, experiments: Sequence[Experiment], chosen: s
     checkpoint = Checkpoint(chosen) if chosen else _tokenizer_of(served, experiments)
     remedy = "The client needs the model's tokenizer: give --tokenizer a Hugging Face id or a folder."
     if not checkpoint.folder and checkpoint.name.count("/") != 1:
-        raise InputError(f"'{checkpoint.name}' is no Hugging Face id. {remedy}")
+        raise InputError(f"'{checkpoint.name}' is not a Hugging Face id. {remedy}")
     try:
         return sweep.checkpoints.fetch(sweep.checkpoints.pin(checkpoint), False, say)
     except (EnvironmentFault, ValueError) as fault:
@@ -190,5 +191,7 @@ def _run(benchmark: RemoteBenchmark, work: Work, options: Options) -> list[Run]:
                 for run in measured:
                     progress.finish(estimates_s[len(runs)], typical=run.error is None)
                     runs.append(run)
-                    progress.say(f"[{len(runs)}/{len(estimates_s)}] {run.workload} #{run.repeat + 1}: {outcome(run)}")
+                    progress.say(
+                        f"[{len(runs)}/{len(estimates_s)}] {readable(run.workload)} #{run.repeat + 1}: {outcome(run)}"
+                    )
     return runs

@@ -19,6 +19,7 @@ from inferbook.runtime.checkpoints import Checkpoints
 from inferbook.runtime.stall import stall_limit_s, start_limit_s
 from inferbook.spec.configuration import Checkpoint
 from inferbook.spec.experiment import Selected
+from inferbook.spec.spelling import readable
 from inferbook.store.folder import Store, own_runs
 from inferbook.store.records import Machine, Run
 from inferbook.store.scrub import anonymous
@@ -150,7 +151,7 @@ class Sweep:
             while waiting:
                 self.options.budget.require_time()
                 number, item = waiting.popleft()
-                progress.say(f"[{number}/{len(items)}] {item.name}, {progress.left}")
+                progress.say(f"[{number}/{len(items)}] {readable(item.name)}, {progress.left}")
                 self._take_turn(item, progress, runs)
                 if item.pending:  # it has further repeats, each with a start of its own
                     waiting.insert(self._peers(item, [other for _, other in waiting]), (number, item))
@@ -197,7 +198,7 @@ class Sweep:
                     runs.append(run)
                     progress.finish(estimates_s[index], typical=verdict.status(run) == "ok")
                     text = outcome(run, same_reason=run.error is not None and run.error == last_error)
-                    progress.say(f"  {run.workload} #{run.repeat + 1}: {text} ({progress.left})")
+                    progress.say(f"  {readable(run.workload)} #{run.repeat + 1}: {text} ({progress.left})")
                     last_error = run.error
         except (EnvironmentFault, InputError) as fault:
             return fault
@@ -261,5 +262,5 @@ class Sweep:
         if len(self.recent_faults) >= FAULTS_IN_A_ROW:
             raise SweepStopped(
                 f"Stopped after {FAULTS_IN_A_ROW} {fault.kind} faults in a row. The last: {fault}\n"
-                "They were not stored as failures. Mend the cause and run the same command to go on."
+                "They were not stored as failures. Fix the cause, and run the same command to resume."
             )

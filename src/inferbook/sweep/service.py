@@ -38,7 +38,7 @@ class ServiceOptions:
     def __post_init__(self) -> None:
         name = self.served_name
         if name is not None and (not name.strip() or name.startswith("-") or not name.isprintable()):
-            raise InputError(f"--served-name: {name!r} does not fit. Give one line that does not begin with a dash.")
+            raise InputError(f"--served-name: {name!r} is not valid. Give one line that does not begin with a dash.")
         if self.image is not None and not _PINNED_IMAGE.fullmatch(self.image):
             raise InputError(f"--image: '{self.image}' is not pinned. Give NAME:VERSION or NAME@sha256:DIGEST.")
 
@@ -98,7 +98,7 @@ def lacks_image(configuration: Configuration, default_engine: str) -> str | None
     if engine is not Vllm:
         return f"runs on {engine.title}, and the manifests are for vLLM"
     if "/" in engine_choice(configuration, default_engine):
-        return "names a vLLM by its path, and an image needs a version"
+        return "gives its vLLM as a path, and a container image needs a version"
     return None
 
 
@@ -131,7 +131,9 @@ def _layout(configuration: Configuration, replicas: int | None) -> Layout:
         layout = replace(layout, dp=1, copies=layout.dp)
     layout = replace(layout, copies=replicas or layout.copies)
     if layout.gpus > MAX_GPUS:
-        raise InputError(f"{replicas} replicas need {layout.gpus} GPUs, of at most {MAX_GPUS}. Give fewer --replicas.")
+        raise InputError(
+            f"{replicas} replicas need {layout.gpus} GPUs, and the limit is {MAX_GPUS}. Give fewer --replicas."
+        )
     return layout
 
 

@@ -144,7 +144,7 @@ def test_glm_flash_is_refused_for_a_release_without_it():
     ("flags", "advice"),
     [
         (f"--weights fp8 {LOAD}", "the catalogue has no FP8 checkpoint of Qwen3-Coder-30B-A3B"),
-        ("--input-len 300k --output-len 512", "takes only 262,144 tokens"),
+        ("--input-len 300k --output-len 512", "a context of only 262,144 tokens"),
         (f"{LOAD} --tpot-ms 0.1", "To meet the SLO"),
     ],
 )

@@ -19,7 +19,7 @@ def test_dry_run_lists_commands_and_touches_nothing(node):
     [
         ("run experiments/gema.yml", "Did you mean 'gemma.yml'?"),
         ("run book", "holds no experiment file"),
-        ("run experiments --only tp9", "no configuration has 'tp9'"),
+        ("run experiments --only tp9", "no configuration matches 'tp9'"),
         ("run experiments --engine latest", "Give a whole version"),
         ("run experiments --engine ./nothing", "not an executable file"),
         ("run experiments --results _toc.yml", "is a file"),

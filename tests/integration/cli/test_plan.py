@@ -53,7 +53,7 @@ def test_a_power_cap_is_stated_and_lowers_the_throughput():
     ("line", "words"),
     [
         (f"{PREDICT} --concurrency 0", "--concurrency"),
-        (f"{PREDICT} --gpus 3 --tp 2", "cannot be filled evenly"),
+        (f"{PREDICT} --gpus 3 --tp 2", "must multiply to the number of GPUs"),
         (f"{PREDICT} --mtp-tokens 3", "--acceptance"),
         (f"{PREDICT} --power-cap-w 0", "--power-cap-w"),
         (f"{PREDICT} --gpus 2 --ep", "no experts"),
@@ -255,7 +255,7 @@ def test_a_cached_closed_loops_shortlist_shares_its_prefix():
         ("plan qwen3.8-27b --rate 1", "--input-len and --output-len"),
         (f"{PLAN} --trace t.csv", "its own times"),
         (f"{PLAN} --attainment 95%", "--attainment needs"),
-        (f"{PLAN} --rate 1 --active 10%", "--active is for"),
+        (f"{PLAN} --rate 1 --active 10%", "--active goes only with --users"),
         (f"{PLAN} --cached-len 4k", "cached length"),
         (f"{PLAN} --gpu-counts 2", "not both"),
     ],

@@ -49,7 +49,7 @@ def test_a_stable_rate_is_served_in_full():
 
 
 def test_an_overload_is_said_first():
-    assert "Stable                     no: it serves" in invoke(f"{SHAPE} --rate 50").stdout.splitlines()[1]
+    assert "cannot keep up with 50 requests a second" in invoke(f"{SHAPE} --rate 50").stdout.splitlines()[0]
 
 
 @pytest.mark.parametrize(("slo", "attained"), [("", None), ("--ttft-ms 10s", 1), ("--tpot-ms 5", 0)])

@@ -85,7 +85,7 @@ def test_a_cap_whose_server_failed_is_listed_and_is_no_base(node, study):
 @pytest.mark.parametrize(
     ("flags", "state", "cap_w", "reason"),
     [
-        ((), {}, 450, "takes --set-power-caps"),
+        ((), {}, 450, "needs --set-power-caps"),
         (("--set-power-caps",), {"not_root": 1}, 450, "needs root"),
         (("--set-power-caps",), {}, 250, "range of 300 to 600 W"),
     ],

@@ -140,7 +140,7 @@ def test_production_pays_for_the_whole_server_unless_it_names_its_gpus(gpus, mon
 def test_production_shows_its_utilization_and_what_was_missed():
     table = in_production(peak_tok_s=50, resets=2).output("production")
     assert table.frame["utilization"].item() == 0.1
-    assert "Restarts: 2." in table.html
+    assert "Engine restarts: 2." in table.html
 
 
 def test_an_idle_server_has_no_cost_for_a_token():

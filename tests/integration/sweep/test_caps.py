@@ -29,9 +29,9 @@ def test_caps_are_set_on_the_cards_in_use_read_back_and_restored(node, study):
 @pytest.mark.parametrize(
     ("flags", "state", "cap_w", "reason"),
     [
-        ((), {}, 450, "takes --set-power-caps"),
+        ((), {}, 450, "needs --set-power-caps"),
         (("--set-power-caps",), {"not_root": 1}, 450, "needs root"),
-        (("--set-power-caps",), {}, 250, "outside the card's range of 300 to 600 W"),
+        (("--set-power-caps",), {}, 250, "outside the GPU's range of 300 to 600 W"),
     ],
 )
 def test_without_opt_in_permission_or_range_it_says_what_is_needed_and_skips(node, flags, state, cap_w, reason):
@@ -52,7 +52,7 @@ def test_a_cap_that_did_not_take_is_never_stored(node, state):
 def test_nor_is_a_run_during_which_someone_changed_the_cap(node):
     node.fault(a="recaps")
     sweep_of(node, 400)
-    assert "The cap changed from 400 W" in node.run("--set-power-caps", code=1).stderr
+    assert "The power cap changed from 400 W" in node.run("--set-power-caps", code=1).stderr
     assert (node.runs(), node.caps_w()) == ([], [600, 600])
 
 

@@ -99,8 +99,8 @@ def test_an_edited_file_is_kept_unless_forced():
     ("flags", "block", "message"),
     [
         ("--only a", {"layout": ["1gpu", "tp2"]}, "x.yml --only a/bf16/tp2"),
-        ("--gpu-ids 0", {"layout": "tp2"}, "takes 2 in all"),
-        ("--gpu-ids 1,1", {"layout": "tp2"}, "Name each once"),
+        ("--gpu-ids 0", {"layout": "tp2"}, "each of the service's 2 GPUs"),
+        ("--gpu-ids 1,1", {"layout": "tp2"}, "2 GPUs once"),
         ("--gpu-ids all", {}, "--gpu-ids"),
         ("--replicas 9", {"layout": "tp2"}, "18 GPUs"),
         ("--image vllm/vllm-openai:latest", {}, "not pinned"),

@@ -70,9 +70,7 @@ def test_a_checkpoint_that_fits_no_disk_fails(node, doctor):
 def test_without_a_gpu_it_says_so_and_checks_the_rest(node, doctor):
     node.env["FAKE_GPUS"] = ""
     printed = node.cli("doctor", "--only", "x").stdout
-    assert all(
-        words in printed for words in ("no NVIDIA GPU was found", "open files", "1 of 1 within reach", "GB free")
-    )
+    assert all(words in printed for words in ("no NVIDIA GPU was found", "open files", "1 of 1 accessible", "GB free"))
 
 
 def test_a_broken_driver_fails(node, doctor):

@@ -86,7 +86,7 @@ def test_its_runs_have_a_setup_only_if_the_user_stated_its_configuration(node, s
 def test_when_it_goes_away_the_rest_stays_missing(node, server):
     node.write(workloads=ONE, repeats=3)
     server.dies_at = 3
-    assert "goes on once it answers" in node.run("--url", server.url, code=1).stderr
+    assert "run the same command to resume" in node.run("--url", server.url, code=1).stderr
     assert [run["status"] for run in node.runs()] == ["ok", "failed"]
 
 

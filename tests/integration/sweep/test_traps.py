@@ -220,7 +220,7 @@ def test_a_cold_start_is_marked_beside_its_cache_size(node, study):
     node.write("a", "b", workloads=ONE)
     node.run()
     assert [study().stored(run["id"]).start.compile_cache for run in node.runs()] == ["cold", "warm"]
-    assert text_of(cell(study(), "qwen-moe", "kv-cache")).count("first start") == 1
+    assert text_of(cell(study(), "qwen-moe", "kv-cache")).count("cold compile cache") == 1
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import run_of
+from support import invoke, run_of
 from typer.testing import CliRunner
 
 from inferbook.cli import application
@@ -136,8 +136,8 @@ def test_an_inflated_speed_or_another_load_passes_nothing(here, change):
         (("results/local", "old"), r"engine is 0.33.0 in some and 0.34.0 in others.*'results/local,engine=0.33.0'"),
         (("old", "old"), "on both sides"),
         (("old", "old,tp22"), "Did you mean 'tp2'"),
-        (("old", "nowhere"), "'nowhere' is no folder with runs"),
-        (("old", "0.34.0", "--only", "fp8"), "and fits --only"),
+        (("old", "nowhere"), "'nowhere' is not a folder of results"),
+        (("old", "0.34.0", "--only", "fp8"), "together with --only"),
         (("old", "0.34.0", "--tolerance", "5"), "Write it as 5%"),
     ],
 )
@@ -192,8 +192,8 @@ def test_a_goodput_search_is_judged_by_its_rate(here, rate, missed_at, verdict):
     ("base", "new", "verdict", "notes"),
     [
         (4, 4, "no worse", []),
-        (4, 2, "worse", ["new misses the SLO"]),
-        (2, 4, "no worse", ["only new meets the SLO"]),
+        (4, 2, "worse", ["the new side misses the SLO"]),
+        (2, 4, "no worse", ["only the new side meets the SLO"]),
         (2, 2, "no worse", ["both miss the SLO"]),
         (2, 0, "worse", ["both miss the SLO"]),
     ],
@@ -213,3 +213,39 @@ def test_a_miss_within_the_tolerance_is_unclear(here):
     add(here / "old", [100, 101, 99], restart=True, workload=workload, fields={"met": 4})
     add(here / "new", [100, 101, 99], restart=True, workload=workload, fields={"met": 3})
     assert compare("old", "new", "--tolerance", "30%")[0] == 3
+
+
+@pytest.mark.parametrize("sides", [("bf16/tp2", "fp8/tp2"), ("bf16", "fp8", "--only", "*/tp2")])
+def test_sides_that_are_parts_of_names_pair_up_by_the_rest(here, sides):
+    for name in ("m/bf16/tp2", "m/fp8/tp2", "n/bf16/tp2", "n/fp8/tp2", "m/bf16/1gpu", "m/fp8/1gpu"):
+        add(here / "results/local", [100, 101], name)
+    _, pairs = compare(*sides)
+    assert {pair["base"]: pair["new"] for pair in pairs} == {"m/bf16/tp2": "m/fp8/tp2", "n/bf16/tp2": "n/fp8/tp2"}
+
+
+def test_a_side_may_have_the_experiment_in_front(here):
+    for name in ("m/bf16/copies2", "m/fp8/tp2"):
+        add(here / "results/local", [100, 101], name)
+    _, [pair] = compare("e/m/bf16/replicas2", "e/m/fp8/tp2")
+    assert (pair["base"], pair["new"]) == ("m/bf16/copies2", "m/fp8/tp2")
+
+
+@pytest.mark.parametrize(
+    ("new", "finding"),
+    [
+        ([100, 101, 99], "The new runs are no worse than the baseline in 1 of 1 comparison"),
+        ([50, 51, 49], "The new runs are worse than the baseline in 1 of 1 comparison"),
+        ([50], "The result is unclear"),
+    ],
+)
+def test_the_first_line_says_what_the_exit_code_means(here, new, finding):
+    add(here / "old", [100, 101, 99], restart=True)
+    add(here / "new", new, restart=True)
+    assert invoke("compare old new").stdout.startswith(finding)
+
+
+@pytest.mark.parametrize("line", ["runs --results old --only bf16/replicas2", "compare old new --only e/m/bf16"])
+def test_names_are_printed_with_replicas_for_copies(here, line):
+    for folder in ("old", "new"):
+        add(here / folder, [100, 101], "m/bf16/copies2")
+    assert "m/bf16/replicas2" in invoke(line).stdout

@@ -122,4 +122,4 @@ def test_a_trace_among_the_results_is_refused_in_one_line_and_a_run_before_it_is
     done = invoke("import file")
     [refusal] = done.stderr.splitlines()
     assert "exceed the limit of 1,000" in refusal
-    assert done.stdout.startswith("2 runs found")
+    assert "evidence. 2 runs found" in done.stdout

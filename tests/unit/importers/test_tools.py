@@ -70,7 +70,7 @@ def test_two_forms_of_the_same_runs_are_stored_once(first, second):
 
 def test_a_folder_of_all_samples_is_imported_and_listed():
     done = invoke("import . --results ../results")
-    assert done.stdout.startswith("20 runs found, 2 of them with failures")
+    assert "20 runs found, 2 with failures" in done.stdout
     assert done.stdout.endswith("1 refused\n")  # the README
     assert len(answer("runs --results ../results")) == 20
 
@@ -190,7 +190,7 @@ def test_llama_bench_names_its_gpus_only_where_it_leaves_no_doubt(imported, gpu_
     ("spoil", "cause"),
     [
         (lambda: sample("aiperf.json") | {"benchmark_duration": {"unit": "sec", "avg": 1936}}, "other units"),
-        (lambda: sample("aiperf.json") | {"inter_token_latency": {"unit": "ticks", "avg": 5}}, "no known unit"),
+        (lambda: sample("aiperf.json") | {"inter_token_latency": {"unit": "ticks", "avg": 5}}, "not a known unit"),
         (lambda: Path("aiperf.csv").read_text() * 2, "several runs"),
         (lambda: Path("aiperf.csv").read_text()[:2000], "cut off"),
         (lambda: '{"metadata":{"x_request_id":"a"},"metrics":{}}', "Import profile_export_aiperf.json"),

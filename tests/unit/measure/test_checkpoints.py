@@ -81,7 +81,7 @@ def test_eviction_takes_only_our_own_downloads_and_no_more_than_needed(node, sma
 def test_a_sweep_short_of_disk_warns_and_evicts_only_on_request(node, flags, left):
     node.write("a", "huge")
     log = node.run(*flags, code=1).stderr
-    assert "Too little for all" in log
+    assert "too little for all checkpoints" in log
     assert "not measured: org/huge needs" in log
     assert [path.name for path in Path(node.env["HF_HOME"], "hub").glob("models--*")] == left
     assert len(node.runs()) == 5

@@ -90,7 +90,7 @@ def test_what_cannot_be_added_up_is_refused():
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("--since yesterday", "is no time"),
+        ("--since yesterday", "is not a time"),
         ("--since 1h --until 2h", "before --until"),
         ("--since 2999-01-01", "in the past"),
     ],

@@ -125,7 +125,7 @@ def test_a_line_for_the_chapters_that_cannot_be_predicted_is_counted(tmp_path):
     [
         ("qwen3-32b,,h200,1,1,100,50,8,900,250,mine", "`quantization` is missing"),
         ("qwen3-32b,fp8,h200,1,1,100,50,8,,,mine", "there is no figure"),
-        ("qwen3-32b,fp8,h200,1,1,100,50,8,0,250,mine", "output_tok_s: 0.0 does not fit"),
+        ("qwen3-32b,fp8,h200,1,1,100,50,8,0,250,mine", "output_tok_s: 0.0 is not valid"),
         ("qwen3-32b,fp8,h200,1,1,100,50,8,fast,250,mine", "output_tok_s.*fast"),
         ("qwen3-32b,fp8,h200,1,1,100,50,8,nan,250,mine", "output_tok_s"),
         ("qwen3-32b,fp8,h200,1,1,1.997,50,8,900,250,mine", "input_len.*1.997"),

@@ -104,9 +104,9 @@ def test_a_log_answers_for_other_lengths_and_exposes_a_wrong_model():
     qwen, log = models.find("qwen3.6-27b"), read(START)
     found = answer.from_log(qwen, log, None, {})
     assert found.sessions() == pytest.approx(2 * 1.15, rel=0.01)
-    assert "They differ" not in str(found.remarks)
+    assert "These differ" not in str(found.remarks)
     assert found.sessions() < answer.from_log(qwen, log, 32768, {}).sessions() < 8 * found.sessions()
-    assert "They differ" in str(answer.from_log(models.find("qwen3.6-35b-a3b"), log, None, {}).remarks)
+    assert "These differ" in str(answer.from_log(models.find("qwen3.6-35b-a3b"), log, None, {}).remarks)
     with pytest.raises(InputError, match="its own parallelism"):
         answer.from_log(qwen, log, None, {"tp": 4})
 

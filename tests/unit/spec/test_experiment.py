@@ -161,11 +161,52 @@ def test_aliases_give_the_configurations_of_the_stored_names(file):
         ("replicas2", "m/fp8/copies2"),
         ("m/fp8/replicas2", "m/fp8/copies2"),
         ("parallelism=replicas*", "m/fp8/copies2"),
+        ("fp8/replicas2", "m/fp8/copies2"),
         ("quantization=fp8,speculative=mine", "m/fp8/tp2/mine"),
     ],
 )
 def test_only_takes_the_aliases(file, only, expected):
     assert [c.name for _, c in select([load(file(MODEL + ALIASED))], [only])] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("only", "expected"),
+    [
+        ("fp8/tp2", ["m/fp8/tp2", "m/fp8/tp2/mine"]),
+        ("FP8/TP2", ["m/fp8/tp2", "m/fp8/tp2/mine"]),
+        ("tp2/mine", ["m/fp8/tp2/mine"]),
+        ("fp8/tp*,mine", ["m/fp8/tp2/mine"]),
+        ("m/fp8/tp2", ["m/fp8/tp2"]),
+        ("{experiment}/m/fp8/tp2", ["m/fp8/tp2"]),
+        ("{experiment}/m/fp8/replicas2", ["m/fp8/copies2"]),
+        ("{experiment}/m", ["m/fp8/tp2", "m/fp8/tp2/mine", "m/fp8/copies2"]),
+    ],
+)
+def test_only_takes_whole_parts_of_a_name(file, only, expected):
+    experiment = load(file(MODEL + ALIASED))
+    assert [c.name for _, c in select([experiment], [only.format(experiment=experiment.name)])] == expected
+
+
+@pytest.mark.parametrize("only", ["p8/tp2", "fp8/tp", "tp2/fp8"])
+def test_only_refuses_cut_or_swapped_parts(file, only):
+    with pytest.raises(InputError, match="no configuration matches"):
+        select([load(file(MODEL + ALIASED))], [only])
+
+
+def test_a_misspelt_term_gets_a_hint_in_the_printed_spelling(file):
+    with pytest.raises(InputError, match="Did you mean 'replicas2'"):
+        select([load(file(MODEL + ALIASED))], ["replica2"])
+
+
+@pytest.mark.parametrize(
+    ("printed", "stored", "keys"),
+    [("repeated", "resent", {}), ("interference", "intruder", {"concurrency": 2, "output_len": 8})],
+)
+def test_a_kind_of_workload_is_the_same_in_either_spelling(file, printed, stored, keys):
+    def workloads(kind):
+        return load(file(experiment_text(workloads={"w": {"kind": kind, "input_len": 64, **keys}}))).workloads
+
+    assert workloads(printed) == workloads(stored)
 
 
 def test_a_flag_with_the_name_of_an_alias_is_still_selected_as_a_flag(file):

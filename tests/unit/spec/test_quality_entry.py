@@ -121,7 +121,7 @@ def test_the_key_of_a_task_file_holds_neither_its_path_nor_its_arguments(workloa
         ({"task": "arithmetic", "input_len": 512}, "have their own lengths"),
         ({"task": "retrieval", "input_len": 100}, "at least 256"),
         ({"task": "retrieval", "input_len": "32k"}, "Raise `context`"),
-        ({"task": "retrieval", "items": 100_000}, "pass the limit"),
+        ({"task": "retrieval", "items": 100_000}, "exceed the limit"),
         ({"task": "missing.py"}, "No such file"),
         ({"file": "missing.jsonl"}, "No such file"),
         ({"file": "/dev/zero"}, "limit of 200 MB"),

@@ -8,10 +8,12 @@ from support import ROOT
 
 from inferbook.analysis.metrics import METRICS
 from inferbook.engines import launch
-from inferbook.spec.experiment import load, load_all
+from inferbook.spec.experiment import load, load_all, select
+from inferbook.spec.spelling import readable
 from inferbook.store import published
 
-FAMILIES = [e for e in load_all(ROOT / "experiments") if e.family and e.name != "power"]
+EXPERIMENTS = load_all(ROOT / "experiments")
+FAMILIES = [e for e in EXPERIMENTS if e.family and e.name != "power"]
 CONFIGURATIONS = [c for e in FAMILIES for c in e.configurations]
 SOURCES = published.sources(ROOT / "results/published")
 ARTICLES = {SOURCES[name].short: SOURCES[name] for name in ("two-cards", "4090s", "four-cards", "eight-cards")}
@@ -110,3 +112,16 @@ def test_each_family_has_a_model_whose_every_checkpoint_is_graded(family):
     graded = {c.checkpoints["model"].name for c in QUALITY}
     models = [c.model for c in load(ROOT / f"experiments/{family}.yml").configurations]
     assert any(set(model.checkpoints.values()) <= graded for model in models)
+
+
+@pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
+def test_an_experiments_name_selects_it_alone(experiment):
+    """Each chapter gives `--only NAME` as the command that measures it again."""
+    assert select(EXPERIMENTS, [experiment.name]) == select([experiment], [])
+
+
+def test_each_printed_name_selects_its_configuration_alone():
+    experiment = load(ROOT / "experiments/disaggregation.yml")
+    for configuration in experiment.configurations:
+        printed = readable(f"{experiment.name}/{configuration.name}")
+        assert select(EXPERIMENTS, [printed]) == [(experiment, configuration)]

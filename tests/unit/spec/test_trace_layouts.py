@@ -78,7 +78,7 @@ def test_the_user_names_the_columns(read):
     text = "Wann;Frage;Antwort;input_tokens\n0;700;30;1\n2,5;1200;90;1\n"
     columns = {"time": "wann", "input": "Frage", "output": "Antwort"}
     assert read(text, columns=columns, time_unit="s")[1] == TWO
-    with pytest.raises(InputError, match=r"no column is the time.*columns: \{time: NAME\}"):
+    with pytest.raises(InputError, match=r"no column gives the time.*columns: \{time: NAME\}"):
         read(text)
     with pytest.raises(InputError, match=r"no column 'Frag'.*Frage"):
         read(text, columns=columns | {"input": "Frag"})
@@ -169,7 +169,7 @@ def test_what_is_left_out_or_assumed_is_said(read, notes, text, note):
         (json.dumps({"sent": LOG, "retried": LOG}), "both 'sent' and 'retried'"),
         (json.dumps({"data": LOG}, indent=1)[:-20], "line 11 is not valid JSON"),
         ("time,in,out\n1.77788E+09,5,5\n1.77788E+09,6,6\n", "a spreadsheet has rounded its times"),
-        ("time_s,in,out\n0,1.2345E+02,5\n", "not plainly a whole number"),
+        ("time_s,in,out\n0,1.2345E+02,5\n", "not a whole number"),
     ],
     ids=range(6),
 )

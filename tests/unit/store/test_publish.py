@@ -53,7 +53,7 @@ def test_one_damaged_run_is_named_and_the_others_are_listed(node):
 def test_a_summary_must_be_that_of_its_requests(tmp_path, real, figure, factor):
     edit(real, **{figure: json.loads(real.read_text())["summary"][figure] * factor})
     store = Store(tmp_path)
-    with pytest.raises(InputError, match=f"run.json does not add up: {figure}"):
+    with pytest.raises(InputError, match=f"run.json is inconsistent: {figure}"):
         audit.require_consistent(store, store.runs()[0])
 
 
@@ -62,7 +62,7 @@ def test_publish_refuses_such_a_run_and_moves_nothing(node, study):
     node.run()
     file = Path(node.runs()[0]["path"], "run.json")
     edit(file, duration_s=json.loads(file.read_text())["summary"]["duration_s"] / 2)
-    with pytest.raises(InputError, match="does not add up"):
+    with pytest.raises(InputError, match="is inconsistent"):
         invoke("publish experiments/x.yml")
     assert file.exists()
 

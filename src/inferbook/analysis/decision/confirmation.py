@@ -9,7 +9,7 @@ from inferbook.spec.decision import Question
 
 _HEAD = """\
 # Written by `inferbook decide`. `inferbook run` measures it, and `inferbook export compose` deploys it.
-# Each load is measured alone, while the decision has them all at once, so look for room to spare.
+# Each load is measured alone, while the decision runs them together, so look for spare capacity.
 # Conversations begin with an empty prefix cache, so their first turns have a longer TTFT than the decision assumes.
 """
 

@@ -10,6 +10,7 @@ from inferbook.sizing import catalogue, models
 from inferbook.sizing.cards import Card
 from inferbook.sizing.models import Format, Model
 from inferbook.spec.layout import Layout
+from inferbook.spec.spelling import readable
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Option:
     @property
     def parallelism(self) -> str:
         """Its parallelism as an experiment file spells it: `dp2` is one server, and `replicas2` is two."""
-        return str(replace(self.server_layout, copies=self.servers)).replace("copies", "replicas")
+        return readable(str(replace(self.server_layout, copies=self.servers)))
 
     @property
     def monthly_cost(self) -> float | None:

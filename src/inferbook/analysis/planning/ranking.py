@@ -16,6 +16,7 @@ from inferbook.sizing.speed.case import Case, DoesNotFit, Load
 from inferbook.sizing.speed.prediction import Interval, predict
 from inferbook.sizing.speed.waves import FIGURES, speeds
 from inferbook.spec.settings import Settings
+from inferbook.spec.spelling import readable
 
 _SLO_FIGURES = {"ttft_ms": "TTFT", "tpot_ms": "TPOT"}
 
@@ -146,9 +147,9 @@ def _predicted(case: Case, runs: Sequence[Observed], fit: fits.Fit) -> tuple[Fig
         figure, seen = figures[name], getattr(nearest, name)
         if figure and seen:
             figures[name] = Interval(*(value * seen / getattr(expected, name) for value in figure))
-    load = nearest.load
+    load, parallelism = nearest.load, readable(str(nearest.server.layout))
     warnings.append(
-        f"Its throughput and TPOT are scaled to a {nearest.evidence} run on {nearest.server.layout}, with "
+        f"Its throughput and TPOT are scaled to match a {nearest.evidence} run on {parallelism}, with "
         f"{load.input_len:,} prompt and {load.output_len:,} output tokens at concurrency {load.concurrency:,}."
     )
     return figures, warnings
@@ -175,14 +176,16 @@ def startable(option: Option, need: Need, known: Known) -> Case | Rejected:
         reason = f"the catalogue has no {build.format.upper()} checkpoint of {build.model.title}"
         return Rejected(option, "checkpoint", reason)
     if architecture.exceeds_context(need.context):
-        return Rejected(option, "context", f"the model takes only {architecture.max_context:,} tokens of context")
+        return Rejected(option, "context", f"the model has a context of only {architecture.max_context:,} tokens")
     try:
         case = _case(option, need)
     except InputError as error:
         return Rejected(option, "parallelism", str(error).rstrip("."))
 
     if known.answers_garbage(option, capacity.kv_dtype(build.model, case.serving)):
-        return Rejected(option, "failure", "a server of this checkpoint and KV cache type answered garbage", "measured")
+        return Rejected(
+            option, "failure", "a server of this checkpoint and KV cache type produced garbage output", "measured"
+        )
     return case
 
 

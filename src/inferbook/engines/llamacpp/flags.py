@@ -8,6 +8,7 @@ from inferbook.engines.arguments import words
 from inferbook.engines.protocol import Flags, Launch
 from inferbook.runtime.checkpoints import folder_of
 from inferbook.spec.configuration import Configuration
+from inferbook.spec.spelling import readable
 
 _MOST_SLOTS = 256  # with more, the server crashes
 _KV_DTYPES = {"bf16": "bf16", "fp16": "f16", "q8_0": "q8_0", "q4_0": "q4_0", "auto": None}
@@ -34,7 +35,7 @@ def unsupported(configuration: Configuration, on_cpu: bool) -> Iterator[tuple[st
     settings = configuration.settings_on(on_cpu)
     layout = configuration.layout
     if layout.dp > 1 or layout.ep or min(layout.tp, layout.pp) > 1:
-        yield "layout", f"llama.cpp cannot run {layout}. Use 1gpu, ppN or tpN."
+        yield "layout", f"llama.cpp cannot run {readable(str(layout))}. Use 1gpu, ppN or tpN."
     if settings.pcie_workarounds and layout.server_gpus > 1:
         yield "pcie_workarounds", "llama.cpp has no switch for them. Set it for the others under `engines`."
     if settings.kv_dtype not in _KV_DTYPES:

@@ -12,6 +12,7 @@ from inferbook.sizing.simulation.traffic import Traffic
 from inferbook.sizing.speed import prediction
 from inferbook.sizing.speed.case import DoesNotFit, Load
 from inferbook.sizing.speed.prediction import Interval
+from inferbook.texts import counted
 
 _HALVINGS, _SEARCH_REQUESTS = 6, 1000
 
@@ -53,14 +54,15 @@ class Forecast:
             yield "The load is more than the deployment can serve: its latencies grow for as long as it lasts."
         elif not self.slow.stable:
             yield "At the slow end of the interval, the load is more than the deployment can serve."
-        if outcome.loads[0].too_long:
-            yield f"Requests too long for the model or the KV cache, which miss the SLO: {outcome.loads[0].too_long:,}."
+        too_long = outcome.loads[0].too_long
+        if too_long:
+            yield f"The context or the KV cache cannot hold {counted(too_long, 'request')}. Each counts as an SLO miss."
         if 0 < traffic.cached_len < scheduler.block_tokens:
-            yield f"The prefix cache serves whole blocks of {scheduler.block_tokens:,} tokens, so none hits."
+            yield f"The prefix cache stores whole blocks of {scheduler.block_tokens:,} tokens, so this one never hits."
         elif traffic.cached_len and not traffic.sessions:
-            yield "The cached tokens are taken never to be evicted. Give the number of sessions to simulate eviction."
+            yield "This assumes that cached tokens are never evicted. Give the number of sessions to simulate eviction."
         if scheduler.replicas > 1 and outcome.prefix_hit_rate:
-            yield "The router is taken to be sticky: it sends a request to the replica that has its prefix."
+            yield "This assumes a sticky router, which sends each request to the replica that has its prefix."
         yield from self.notes
         limit = self.deployment.serving.sequences * scheduler.replicas
         typical = Load(*traffic.mean_lengths, max(1, min(limit, round(outcome.concurrency))))

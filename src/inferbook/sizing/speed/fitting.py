@@ -121,7 +121,7 @@ def refit(table: Sequence[Point]) -> fit.Fit:
     left_out = folds(table)
     if len(set(left_out)) < intervals.FEWEST_FOLDS:
         raise InputError(
-            f"A fit is judged on points left out, so the table needs at least {intervals.FEWEST_FOLDS} models "
+            f"The fit is cross-validated, so the table needs at least {intervals.FEWEST_FOLDS} models "
             "or as many sources."
         )
     without = {

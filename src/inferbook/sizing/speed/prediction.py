@@ -97,15 +97,15 @@ class Prediction:
         if case.serving.dp > 1 and not case.shares_experts and load.concurrency > case.serving.dp:
             yield "The replicas are assumed to be evenly loaded. Some published runs behind a proxy were much slower."
         if self.fit.outdated:
-            yield f"Your {fits.NAME} is of an earlier release, and applies only in part. Run `inferbook refit`."
+            yield f"Your {fits.NAME} is from an earlier release, and applies only in part. Run `inferbook refit`."
         if case.format == "nvfp4" and case.model.scheme == "W4A16":
             yield (
-                f"{case.model.checkpoint or case.model.title} multiplies in 16 bits (W4A16), so it prefills more "
-                "slowly than NVFP4 can. If you serve a W4A4 checkpoint, name that one."
+                f"{case.model.checkpoint or case.model.title} computes in 16 bits (W4A16), so its prefill is "
+                "slower than with 4-bit activations (W4A4). If you serve a W4A4 checkpoint, give its Hugging Face id."
             )
         if case.card.compute_capability is None:
             yield (
-                f"The catalogue lacks the `compute_capability` of the {case.card.title}, so it is taken for an older "
+                f"The catalogue lacks the `compute_capability` of the {case.card.title}, so it is treated as an older "
                 "GPU without FP8 or FP4 tensor cores. Add it, or the prediction may be much too slow."
             )
         if case.power_cap_w and case.power_cap_w > case.card.power_w:
@@ -123,11 +123,11 @@ class Prediction:
             yield f"the power cap is {case.watts:g} W, and the measurements end at {lowest_w:.0f} W"
         for name, found in fits.kinds(case).items():
             for new in sorted(found.difference(self.fit.kinds.get(name, ()))):
-                yield f"no benchmark in the fit has this {name} ({new})"
+                yield f"no calibration benchmark has this {name} ({new})"
         for name, size in fits.sizes(case).items():
             least, most = self.fit.ranges.get(name, (size, size))
             if not least <= size <= most:
-                yield f"the {name} is {size:,}, and the benchmarks in the fit span {least:,} to {most:,}"
+                yield f"the {name} is {size:,}, and the calibration benchmarks span {least:,} to {most:,}"
 
     def as_json(self) -> dict[str, Any]:
         """Return the figures, the settings and the warnings of `predict --json`."""

@@ -64,9 +64,13 @@ class SbatchOptions:
         if ours:
             raise InputError(f"--sbatch: inferbook sets {ours[0]} for each job. Remove it.")
         if others and not others[0].startswith("-"):
-            raise InputError(f"--sbatch: '{others[0]}' is no option. Write them as for sbatch: --sbatch='-p gpu'.")
+            raise InputError(
+                f"--sbatch: '{others[0]}' is not an option. Write options as for sbatch: --sbatch='-p gpu'."
+            )
         if placing.gres and not re.fullmatch(r"gpu(:\d*[a-z][\w.-]*)?", placing.gres, re.IGNORECASE):
-            raise InputError("--sbatch: give --gres only the GPUs' type, as in --gres=gpu:h100. Layouts set the count.")
+            raise InputError(
+                "--sbatch: give --gres only the GPUs' type, as in --gres=gpu:h100. inferbook sets the count."
+            )
         placement = {name: value for name, value in vars(placing).items() if value}
         words = [f"--{name}={value}" for name, value in placement.items() if name != "gres"]
         return cls(words + others, placement)

@@ -11,6 +11,7 @@ from pathlib import Path
 from inferbook.errors import EnvironmentFault, InferbookError, InputError
 from inferbook.hardware import power_caps
 from inferbook.spec.experiment import load
+from inferbook.spec.spelling import readable
 from inferbook.store.folder import Store
 from inferbook.sweep.options import Options
 from inferbook.sweep.plan import PlanItem, StoredRuns
@@ -56,7 +57,7 @@ def _measure(sweep: JobSweep, assignment: Assignment) -> str | None:
     experiment = load(Path(assignment.file))
     selected = [(experiment, one) for one in experiment.configurations if one.name == assignment.configuration]
     if not selected:
-        raise InputError(f"{assignment.configuration} is no longer in {experiment.path.name}.")
+        raise InputError(f"{readable(assignment.configuration)} is no longer in {experiment.path.name}.")
     items = sweep.plan(selected)
     sweep.run(items)
     return items[0].skipped

@@ -10,6 +10,7 @@ from inferbook.errors import EnvironmentFault, InferbookError, InputError
 from inferbook.hardware.machine import Host
 from inferbook.measure.recorder import PendingRun
 from inferbook.spec.experiment import Selected
+from inferbook.spec.spelling import readable
 from inferbook.store.folder import Store
 from inferbook.store.records import Gpu, Machine, Run
 from inferbook.store.scrub import anonymous
@@ -21,6 +22,7 @@ from inferbook.sweep.runner import Sweep
 from inferbook.sweep.slurm import commands
 from inferbook.sweep.slurm.batch import Assignment, Batch, Order
 from inferbook.sweep.slurm.commands import Job, SbatchOptions
+from inferbook.texts import counted
 
 # Polling slows down from the first to the second while nothing changes.
 _SHORTEST_POLL_S = 1.0
@@ -42,7 +44,9 @@ class Submission(Sweep):
         self._known_hosts: list[tuple[Host, StoredRuns]] = []  # the kinds of node that earlier jobs ran on
         super().__init__(store, root, options)
         if options.evict:
-            raise InputError("--evict does not go with --slurm: all checkpoints are downloaded before the jobs start.")
+            raise InputError(
+                "--evict cannot be used with --slurm: all checkpoints are downloaded before the jobs start."
+            )
 
     def _detect(self) -> Host:
         """Until a job has run, only the number of a node's GPUs is known."""
@@ -53,7 +57,7 @@ class Submission(Sweep):
     def plan(self, selected: Iterable[Selected]) -> list[PlanItem]:
         for batch in Batch.all(self.store):
             if batch.queued:
-                say(f"An earlier submission is still open: {batch.job_name}. It is followed first.")
+                say(f"An earlier submission is still open: {batch.job_name}. Waiting for it first.")
                 self._follow(batch)
         self._known_hosts = [(Host(machine), self.stored_on(machine)) for machine in self._known_machines()]
         return super().plan(selected)
@@ -85,7 +89,7 @@ class Submission(Sweep):
                 for role in item.launch.checkpoints:
                     self._fetch(item, role, say)
             except EnvironmentFault as fault:
-                say(f"{item.name} is not submitted: {fault}")
+                say(f"{readable(item.name)} was not submitted: {fault}")
                 self.skip(item, fault)
                 self.note_skipped([item])
 
@@ -125,7 +129,7 @@ class Submission(Sweep):
             words = [f"--output={log}", "--open-mode=append", f"--chdir={Path.cwd()}", "--export=ALL"]
             words += [*commands.resources(gpus, self._nodes, self._sbatch), *self._sbatch.words]
             array = commands.submit(batch.job_name, indices, words, command)
-            say(f"Array {array}: {len(indices)} to measure, each on {gpus or 'no'} {'GPU' if gpus == 1 else 'GPUs'}")
+            say(f"Array {array}: {counted(len(indices), 'configuration')} to measure, each on {counted(gpus, 'GPU')}")
         say(f"Their logs are in {batch.folder}. Ctrl-C or `scancel --name={batch.job_name}` cancels them.")
 
     def _follow(self, batch: Batch, submit: bool = False) -> dict[int, str]:
@@ -136,7 +140,7 @@ class Submission(Sweep):
             last_seen = _watch(batch)
         except (KeyboardInterrupt, SystemExit, EnvironmentFault):
             commands.cancel(batch.job_name)
-            say("The jobs are cancelled. Finished runs are stored; the same command goes on.")
+            say("The jobs are cancelled. Finished runs are stored; run the same command to resume.")
             raise
         batch.close()
         faults = {}
@@ -150,7 +154,7 @@ class Submission(Sweep):
                 ledger.skipped.pop(assignment.name, None)
                 if reason:
                     ledger.skipped[assignment.name] = anonymous(reason)
-                    say(f"Still missing: {assignment.name}. {reason} Its log is {batch.log(index)}")
+                    say(f"Still missing: {readable(assignment.name)}. {reason} Its log is {batch.log(index)}")
                     if is_fault:
                         faults[index] = reason
         return faults
@@ -190,7 +194,7 @@ def _watch(batch: Batch) -> dict[int, Job]:
 def _tell_state(job: Job, assignment: Assignment) -> None:
     if job.state != "COMPLETING":
         state = "was put back in the queue" if job.state == "PENDING" else f"{job.state.lower()} {job.place}"
-        say(f"  job {job.id}, {assignment.name}: {state.strip()}")
+        say(f"  job {job.id}, {readable(assignment.name)}: {state.strip()}")
 
 
 def _tell_counts(jobs: Sequence[Job], total: int) -> None:

@@ -136,7 +136,7 @@ def test_glm_flash_charges_a_short_request_for_its_states():
 
 
 def test_glm_flash_is_refused_for_a_release_without_it():
-    with pytest.raises(InputError, match=r"from 0\.30 on"):
+    with pytest.raises(InputError, match=r"vLLM 0\.30 and later"):
         invoke("capacity glm-5.3-flash --context 4k --kv-cache-gib 10 --vllm-version 0.28")
 
 

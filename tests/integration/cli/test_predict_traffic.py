@@ -91,7 +91,7 @@ def test_a_stored_run_calibrates_the_simulation():
     store_run()
     after = answer(f"{SHAPE} --rate 0.0001")
     assert after["tpot_ms_p50"] == pytest.approx(before["tpot_ms_p50"] / factor, rel=0.01)
-    assert f"scaled by {factor:.2f} to a measured run" in " ".join(after["warnings"])
+    assert f"scaled by {factor:.2f} to match a measured run" in " ".join(after["warnings"])
 
 
 @pytest.mark.parametrize("other", ["--tp 2", "--kv-dtype fp8", "--gpu h200", "--quantization nvfp4"])

@@ -37,8 +37,8 @@ def test_a_sound_server_passes_and_nothing_is_changed(node, doctor):
     checks, wrong = doctor()
     details = {check["name"]: check["detail"] for check in checks}
     assert wrong == {}
-    assert details["memory bandwidth"] == "1,400 GB/s measured, 80% of a published 1,750"
-    assert details["BF16 speed"] == "300 TFLOPS measured, 75% of a published 400"
+    assert details["memory bandwidth"] == "1,400 GB/s measured, 80% of a published 1,750 GB/s"
+    assert details["BF16 speed"] == "300 TFLOPS measured, 75% of a published 400 TFLOPS"
     assert details.keys() >= {"driver", "card", "ECC", "PCIe", "topology", "power limit", "disk", "open files"}
     assert list(Path(node.env["FAKE_STATE"]).iterdir()) == []
     assert (node.hub.downloads, (node.root / "results/local").exists()) == ([], False)

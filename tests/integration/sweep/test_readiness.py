@@ -58,9 +58,9 @@ def test_a_failed_check_stops_the_sweep_before_any_download(night, variables, ch
 
 def test_the_check_can_be_skipped_and_a_short_run_has_none(night):
     night.env["FAKE_NVCC_ERROR"] = "nvcc fatal"
-    assert "1 new runs" in night.run("--skip-node-check", "--only", "tp2").stdout
+    assert "1 new run," in night.run("--skip-node-check", "--only", "tp2").stdout
     night.write(workloads=ONE)
-    assert "1 new runs" in night.run().stdout
+    assert "1 new run," in night.run().stdout
 
 
 @pytest.mark.slow

@@ -36,7 +36,7 @@ def test_a_start_that_logs_and_spins_without_getting_anywhere_is_a_hang(one, fau
 def test_a_silent_compiler_is_progress(one):
     one.fault(a="compiles")
     one.env["INFERBOOK_STALL_S"] = "3"
-    assert "1 new runs" in one.run().stdout
+    assert "1 new run," in one.run().stdout
 
 
 def test_a_start_that_runs_out_of_time_while_compiling_is_not_stored(one):
@@ -63,7 +63,7 @@ def test_patience_and_compile_jobs_reach_the_server_and_stay_out_of_the_key(one)
 def test_precompiled_kernels_are_tried_and_their_failure_is_no_error(one, tmp_path):
     one.env["INFERBOOK_CACHE"] = str(tmp_path / "new")
     done = one.run()
-    assert ("`vllm download-kernels` did not succeed" in done.stderr, "1 new runs" in done.stdout) == (True, True)
+    assert ("`vllm download-kernels` did not succeed" in done.stderr, "1 new run," in done.stdout) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_worker_that_vanishes_is_the_machines_fault_and_the_next_sweep_tries_a
     assert "`dmesg`" in one.run(code=1).stderr
     assert one.runs() == []
     one.fault()
-    assert "1 new runs" in one.run().stdout
+    assert "1 new run," in one.run().stdout
 
 
 def test_a_fault_of_the_machine_that_was_stored_as_a_failure_is_tried_again(one):
@@ -101,7 +101,7 @@ def test_a_fault_of_the_machine_that_was_stored_as_a_failure_is_tried_again(one)
     file = Path(one.runs()[0]["path"], "run.json")
     error = "The server exited with code 1 while starting: RuntimeError: Ninja build failed. Ninja output:"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"error": error}))
-    assert "1 new runs" in one.run().stdout
+    assert "1 new run," in one.run().stdout
 
 
 def test_runs_on_slower_kernels_are_marked_compared_and_measured_again_once_nvcc_is_there(one, study):
@@ -109,7 +109,7 @@ def test_runs_on_slower_kernels_are_marked_compared_and_measured_again_once_nvcc
     assert "did not find nvcc" in one.run().stderr
     assert "0 new runs" in one.run().stdout
     one.env["CUDA_HOME"] = toolkit
-    assert "1 new runs" in one.run().stdout
+    assert "1 new run," in one.run().stdout
     slow, quick = one.runs()
     assert ([doubt["name"] for doubt in slow["doubts"]], quick["doubts"]) == (["slower kernels"], [])
     printed = one.cli("compare", slow["id"], quick["id"], code=3).stdout

@@ -90,7 +90,7 @@ def test_a_hung_server(node, fault, statuses):
     assert node.survivors() == []
     node.fault()
     assert "0 new runs" in node.run().stdout
-    assert f"{statuses.count('f')} new runs" in node.run("--retry-failed").stdout
+    assert f"{statuses.count('f')} new run" in node.run("--retry-failed").stdout
     assert "0 new runs" in node.run("--retry-failed").stdout
 
 
@@ -109,7 +109,7 @@ def test_a_crash_of_the_machine(node):
     node.write(workloads=ONE)
     assert "GPU 0 was left capped by a sweep that crashed. It is back at 550 W" in node.run().stderr  # without opt-in
     assert (node.caps_w(), node.events("load")[-1]["cap_w"], draft.exists()) == ([550, 600], 550, False)
-    assert "1 new runs" in node.cli(*RUN).stdout
+    assert "1 new run," in node.cli(*RUN).stdout
 
 
 @either_command
@@ -134,7 +134,7 @@ def test_two_sweeps_take_neither_one_store_nor_one_card(node):
     assert "has GPU 0" in node.run("--results", "other", code=1).stderr
     node.env["CUDA_VISIBLE_DEVICES"] = "1"
     node.fault()
-    assert "1 new runs" in node.run("--results", "other").stdout
+    assert "1 new run," in node.run("--results", "other").stdout
     assert node.caps_w() == [400, 600]  # a live sweep's cap is not taken for a crashed one's
 
 

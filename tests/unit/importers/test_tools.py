@@ -71,7 +71,7 @@ def test_two_forms_of_the_same_runs_are_stored_once(first, second):
 def test_a_folder_of_all_samples_is_imported_and_listed():
     done = invoke("import . --results ../results")
     assert "20 runs found, 2 with failures" in done.stdout
-    assert done.stdout.endswith("1 refused\n")  # the README
+    assert done.stdout.endswith("1 refused.\n")  # the README
     assert len(answer("runs --results ../results")) == 20
 
 

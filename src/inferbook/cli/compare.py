@@ -80,6 +80,8 @@ def _show(pairs: "list[Pair]") -> None:
         _show_configuration(list(group))
         print()
     print("Arrows lead from the baseline to the new runs, and each ratio is new over baseline.")
+    if any(note.startswith(("base: ", "new: ")) for pair in pairs for note in pair.notes):
+        print("A note after 'base:' or 'new:' is a warning or a failure of that side's runs.")
     covered = {pair.interval_covers for pair in pairs if pair.interval_covers}
     if covered:
         print(_INTERVALS["repeats" if "repeats" in covered else "restarts"])

@@ -68,8 +68,9 @@ def import_(
         options.print_json(items)
     else:
         with_failures = sum(item["status"] != "ok" for item in items)
+        imported = f"Imported {counted(len(outcome.new), 'new run')} into {store.path}, as published evidence."
         print(
-            f"Imported {counted(len(outcome.new), 'new run')} into {store.path}, as published evidence. "
+            f"{imported if outcome.new else 'Nothing new was imported.'} "
             f"{counted(len(items), 'run')} found, {with_failures} with failures; {len(outcome.refused)} refused."
         )
     # A folder may hold anything. A file that was named and gave nothing is a mistake.

@@ -57,9 +57,10 @@ def parallelism(
         return
 
     best = max(splits, key=lambda split: split.sessions)
-    held = f"at most {counted(best.sessions, 'concurrent request')} of {context:,} tokens"
-    how = f", as {best}" if best.sessions else ""
-    print(f"{model.title} on {gpus} x {card.title}: the KV cache holds {held}{how} (predicted).")
+    held = f"at most {counted(best.sessions, 'concurrent request')} of {context:,} tokens, as {best}"
+    if not best.sessions:
+        held = f"no request of {context:,} tokens, whatever the parallelism"
+    print(f"{model.title} on {gpus} x {card.title}: the KV cache holds {held} (predicted).")
     lines: list[tuple[object, ...]] = [
         (
             "PARALLELISM",

@@ -18,13 +18,16 @@ def print_runs(items: Sequence[Item]) -> None:
     for item in items:
         configuration = readable(item["configuration"] or "") or item["model"] or "unknown"
         what = configuration, readable(item["workload"] or "") or _imported_load(item)
-        why = [item["cause"] or item["reason"], *(readable(warning["name"]) for warning in item["warnings"])]
+        why = [
+            item["cause"] or item["reason"],
+            *(f"warning: {readable(warning['name'])}" for warning in item["warnings"]),
+        ]
         if item.get("scores"):
             why.insert(0, labels.scores(Scores(**item["scores"])))
         if item.get("slo_attainment") is not None and not item["goodput"]:
             why.insert(0, labels.attainment(item["slo_attainment"], item["slo_met"]))
         speed = f"{item['tok_s']:,.1f}" if item["tok_s"] else "-"
-        lines.append((item["id"], item["evidence"], *what, item["status"], speed, ", ".join(filter(None, why))))
+        lines.append((item["id"], item["evidence"], *what, item["status"], speed, "; ".join(filter(None, why))))
     text.table(lines)
 
 

@@ -177,9 +177,7 @@ def predict(
     if json:
         options.print_json(with_new_names(simulated.as_json()))
     else:
-        verb = "keeps up" if simulated.outcome.stable else "cannot keep up"
-        load = f"{rate:g} requests a second" if rate else "the trace"
-        print(f"{_subject(case)} {verb} with {load} (predicted).")
+        print(f"{_subject(case)} {predict_traffic.finding(simulated)} (predicted).")
         text.table([*predict_traffic.lines(simulated), ("Parallelism", _parallelism(case.serving))])
         text.notes(simulated.warnings())
 

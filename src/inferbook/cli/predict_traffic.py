@@ -48,6 +48,17 @@ def forecast(case: Case, load: Mapping[str, Any], seed: int, results: Path | Non
     return forecasts.forecast(deployment, traffic, seed, speed, [*notes, note] if note else notes)
 
 
+def finding(found: Forecast) -> str:
+    """Return the first sentence without its subject: whether the deployment keeps up, and meets the SLO."""
+    load = f"{found.traffic.rate:g} requests a second" if found.traffic.rate else "the trace"
+    if not found.outcome.stable:
+        return f"cannot keep up with {load}"
+    attainment = found.figure("slo_attainment")
+    if not attainment:
+        return f"keeps up with {load}"
+    return f"keeps up with {load}, and {attainment[0]:.1%} of the requests meet the SLO"
+
+
 def lines(found: Forecast) -> list[tuple[str, str]]:
     """Return the labels and the figures to print."""
     outcome = found.outcome

@@ -120,6 +120,24 @@ def test_a_plan_tells_users_from_requests_in_flight():
     assert (plan["users"], plan["concurrency"]) == (320, 32)
 
 
+def test_parallelism_begins_with_the_split_that_holds_the_most():
+    most = max(split["concurrent_requests"] for split in answer(PARALLELISM))
+    assert f"at most {most} concurrent requests" in invoke(PARALLELISM).stdout.splitlines()[0]
+
+
+@pytest.mark.parametrize(("price", "finding"), [(2, "only above 13.5% utilization"), (0.1, "The API is cheaper")])
+def test_cost_begins_with_which_is_cheaper(price, finding):
+    assert finding in invoke(f"{COST} --api-output-price {price}").stdout.splitlines()[0]
+
+
+def test_a_plan_gives_the_currency_of_the_price_file():
+    assert " for $" in invoke(PLAN).stdout.splitlines()[0]
+
+
+def test_a_plan_puts_no_currency_on_the_users_own_price():
+    assert "$" not in invoke(f"{PLAN} --gpu h200=900").stdout
+
+
 @pytest.mark.parametrize("line", [PLAN, PARALLELISM])
 def test_no_output_refers_to_an_article(line):
     assert "article" not in invoke(line).stdout

@@ -122,3 +122,9 @@ def test_a_run_of_another_deployment_does_not(other):
 def test_bad_input(line, words):
     with pytest.raises(InputError, match=words):
         invoke(line)
+
+
+def test_the_first_line_gives_the_slo_attainment():
+    line = f"{SHAPE} --rate 1 --ttft-ms 300"
+    attainment = answer(line)["slo_attainment"]
+    assert f"and {attainment:.1%} of the requests meet the SLO" in invoke(line).stdout.splitlines()[0]

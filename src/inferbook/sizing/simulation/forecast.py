@@ -58,7 +58,7 @@ class Forecast:
         if too_long:
             yield f"The context or the KV cache cannot hold {counted(too_long, 'request')}. Each counts as an SLO miss."
         if 0 < traffic.cached_len < scheduler.block_tokens:
-            yield f"The prefix cache stores whole blocks of {scheduler.block_tokens:,} tokens, so this one never hits."
+            yield f"The cached prefix is shorter than one block of {scheduler.block_tokens:,} tokens, so it never hits."
         elif traffic.cached_len and not traffic.sessions:
             yield "This assumes that cached tokens are never evicted. Give the number of sessions to simulate eviction."
         if scheduler.replicas > 1 and outcome.prefix_hit_rate:

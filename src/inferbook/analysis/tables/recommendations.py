@@ -29,7 +29,7 @@ from inferbook.spec.prices import Prices
 GPU_COUNTS = (1, 2, 4, 8)  # those that `plan` offers by default
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Use:
     """One kind of traffic. Lengths are in tokens, and `cached_len` is the part of the prompt that was sent before.
 
@@ -39,7 +39,7 @@ class Use:
 
     name: str
     input_len: int
-    cached_len: int = 0
+    cached_len: int
     output_len: int
     concurrency: int
     ttft_ms: float
@@ -58,6 +58,7 @@ def shared_endpoint(price: Prices) -> Use:
     return Use(
         name="A shared endpoint",
         input_len=price.task.input_len if price.task else 8192,
+        cached_len=0,
         output_len=price.task.output_len if price.task else 1024,
         concurrency=32,
         ttft_ms=5000,

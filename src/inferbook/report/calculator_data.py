@@ -42,7 +42,6 @@ def calculator_data(results: Results, card: Card) -> dict[str, Any]:
     fit, defaults = fits.load(), Serving(card=card)
     return {
         "hoursPerMonth": cost.HOURS_PER_MONTH,
-        "interval": fit.factors["output_tok_s"],
         "grid": {
             "batches": _BATCHES,
             "mixedBatches": _MIXED_BATCHES,

@@ -10,7 +10,7 @@ const HARDWARE = ["model", "quantization", "gpus", "layout", "kv"]; // an own th
 const LENGTH = { example: "8192 or 8K", units: { k: 2 ** 10, m: 2 ** 20 }, integer: true };
 const COUNT = { example: "50", units: { k: 1e3 }, integer: true, most: 1e9 };
 const asTokens = (value) => counted(value, "token");
-const asPrice = (value) => withCurrency(exact(value), data.currency);
+const asPrice = (value) => withCurrency(exact(value).replace(/\.\d$/, "$&0"), data.currency);
 const API_PRICE = { example: "0.25", small: true, as: asPrice };
 // How to read each number, how to repeat it, and what it means to leave it empty.
 const NUMBERS = {
@@ -107,9 +107,8 @@ function tell(name, text, note, figures = {}) {
 
 function tellDeployment(deployment, server, load, ownSpeed) {
   const { layout, replicas, throughput, ttft, tpot, running } = deployment;
-  const each = layout === "1gpu" ? "one GPU" : layout.toUpperCase();
-  const chosen = field("layout").value ? "Running as" : "The best is";
-  field("layout").nextElementSibling.textContent = `${chosen} ${counted(replicas, "replica")} of ${each}`;
+  const each = layout === "1gpu" ? "on one GPU" : `with ${layout.toUpperCase()}`;
+  field("layout").nextElementSibling.textContent = `${counted(replicas, "replica")}${replicas > 1 ? ", each" : ""} ${each}`;
   field("kv").nextElementSibling.textContent = field("kv").value ? "" : `This checkpoint uses ${server.kvDtype.toUpperCase()}`;
 
   const [capacity, low, high] = deployment.capacity;
@@ -122,8 +121,7 @@ function tellDeployment(deployment, server, load, ownSpeed) {
     for (const name of ["ttft", "tpot"]) tell(name, "–", "Not predicted for a throughput of your own.");
     return;
   }
-  const range = data.interval.map((factor) => significant(factor * throughput, 2)).join(" to ");
-  tell("tok_s", `${significant(throughput, 2)} tok/s`, `Of all users together, prefill included. Likely ${range}.`, { output_tok_s: throughput });
+  tell("tok_s", `${significant(throughput, 2)} tok/s`, "Of all users together, prefill included.", { output_tok_s: throughput });
   let wait = `The time to the first token, at a concurrency of ${whole(load.concurrency)}.`;
   if (Math.round(running) < load.concurrency) wait += ` Only ${whole(running)} can run at once, and the others queue.`;
   tell("ttft", `${significant(ttft, 2)} ms`, wait, { mean_ttft_ms: ttft });

@@ -21,7 +21,7 @@ _LAYOUT_MEANINGS = {
 _DRAFTERS = {
     "mtp": "MTP drafts with the model's own multi-token prediction head",
     "dflash": "DFlash drafts a whole block of tokens with a small extra model",
-    "dspark": "DSpark drafts with an extra model",
+    "dspark": "DSpark is one such method",
     "ngram": "ngram drafts by copying from the context",
 }
 

@@ -24,7 +24,7 @@ from inferbook.spec.prices import Prices
 CELLS: dict[str, dict[str, str]] = {
     "family": {
         "speeds": "qwen-moe throughput other-loads",
-        "trade_off": "qwen-moe trade-off bars",
+        "trade_off": "qwen-moe trade-off",
         "capacity": "qwen-moe kv-cache",
         "takeaway": "qwen-moe takeaway",
     },

@@ -85,7 +85,8 @@ def _predictions(
 def against_evidence(results: Results, gpu: str = "rtx-pro-6000-server") -> pd.DataFrame:
     """Return the summary's throughputs that the model also predicts, with `predicted` and its relative `error`.
 
-    Published figures count as taken on `gpu`. Workloads that lost requests are left out.
+    Published figures count as taken on `gpu`, and get the `experiment` and `configuration` that was predicted for them.
+    Workloads that lost requests are left out.
     """
     predicted = throughput(results, gpu).dropna(subset="tok_s")
     predicted = predicted.rename(columns=lambda name: name.replace("tok_s", "predicted"))
@@ -98,7 +99,8 @@ def against_evidence(results: Results, gpu: str = "rtx-pro-6000-server") -> pd.D
     published = seen.query("evidence == 'published' and variant.isna()")
     published = published[published["speculative"].fillna("none") == "none"]
     on_the_gpu = predicted[predicted["gpu"] == cards.find(gpu).id].drop_duplicates([*_SETTINGS, "workload"])
-    published = published.merge(on_the_gpu[[*_SETTINGS, "workload", *figures]], on=[*_SETTINGS, "workload"])
+    names = ["experiment", "configuration"]
+    published = published.drop(columns=names).merge(on_the_gpu[[*_SETTINGS, "workload", *names, *figures]])
 
     table = pd.concat([measured, published], ignore_index=True)
     return table.assign(error=table["predicted"] / table["mean"] - 1)

@@ -19,7 +19,7 @@ _LAYOUT_MEANINGS = {
     "dcp": "DCP{0} (decode context parallelism) splits each request's KV cache across {0} GPUs.",
 }
 _DRAFTERS = {
-    "mtp": "MTP drafts with the model's own multi-token prediction head",
+    "mtp": "MTP (multi-token prediction) drafts with a head that comes with the model",
     "dflash": "DFlash drafts a whole block of tokens with a small extra model",
     "dspark": "DSpark is one such method",
     "ngram": "ngram drafts by copying from the context",
@@ -45,6 +45,12 @@ def parallelism(layout: str | None, gpus: int | None) -> str | None:
     if gpus is None:
         return None
     return {0: "CPU", 1: "1 GPU"}.get(gpus, f"{gpus} GPUs")
+
+
+def listed(parts: Iterable[str]) -> str:
+    """Return the parts as they stand in a sentence: "a, b and c"."""
+    items = list(parts)
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def explained(layouts: Iterable[str], methods: Iterable[str]) -> str:

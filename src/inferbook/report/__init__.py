@@ -1,5 +1,6 @@
 """What a notebook shows its analysis with: tables, charts and sentences that carry their evidence marks."""
 
+from inferbook.analysis.labels import listed
 from inferbook.report import legacy, theme
 from inferbook.report.calculator_form import sizing_calculator
 from inferbook.report.cards import card, side_by_side
@@ -36,6 +37,7 @@ __all__ = [
     "coverage",
     "error_bars",
     "label_points",
+    "listed",
     "load_prices",
     "matrix",
     "mean",

@@ -90,10 +90,17 @@ def workloads(results: Results) -> Table | Html:
 
 
 def shapes(results: Results, names: Iterable[str]) -> str:
-    """Return a sentence for each of these workloads with its tokens in and out and its concurrency, for a caption."""
-    table = experiments.workloads(results).drop_duplicates(["workload", "shape"])
+    """Return a sentence for each of these workloads with its tokens in and out and its concurrency, for a caption.
+
+    Where experiments give one name different shapes, that of the experiments which compare models is given.
+    """
+    table = experiments.workloads(results)
     named = table[table["workload"].isin(list(names))]
-    return " ".join(f"`{name}`: {shape}." for name, shape in zip(named["workload"], named["shape"], strict=True))
+    if named.groupby("workload")["shape"].nunique().gt(1).any():
+        comparing = named["experiment"].isin(experiments.matrix(results).query("family")["experiment"])
+        named = named[comparing | ~named["workload"].isin(named.loc[comparing, "workload"])]
+    sentences = (f"`{name}`: {shape}." for name, shape in zip(named["workload"], named["shape"], strict=True))
+    return " ".join(dict.fromkeys(sentences))
 
 
 def terms(rows: pd.DataFrame) -> str:

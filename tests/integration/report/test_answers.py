@@ -183,10 +183,10 @@ def test_a_familys_takeaway_turns_with_the_data(node, chapter):
     def takeaway():
         return text_of(chapter("experiments/qwen-moe.yml", "qwen-moe").output("takeaway"))
 
-    assert "DP2+EP against TP2: 1.28× for many users" in takeaway()
+    assert "DP2+EP gives 1.28 times the throughput for many users" in takeaway()
     figures = node.root / "results/published/figures.csv"
     figures.write_text(figures.read_text().replace(",8760,", ",3410,"))
-    assert "DP2+EP against TP2: 0.50× for many users" in takeaway()
+    assert "DP2+EP gives 0.50 times the throughput for many users" in takeaway()
 
 
 def test_a_contrast_differs_in_one_choice_and_never_mixes_sources(node, chapter):
@@ -200,6 +200,6 @@ def test_a_contrast_differs_in_one_choice_and_never_mixes_sources(node, chapter)
 def test_a_family_without_throughputs_ends_on_predictions(chapter):
     notebook = chapter("experiments/nemotron.yml", "nemotron")
     text = text_of(notebook.output("takeaway"))
-    predicted = notebook.output("predicted").frame.query("title.str.contains('Nano') and workload == 'single-decode'")
+    predicted = notebook.output("predicted").frame.query("workload == 'concurrent-decode'")
     fastest = predicted.loc[predicted["mean"].idxmax()]
-    assert f"Nano-30B-A3B: {fastest.label} gives {fastest['mean']:.0f} tok/s for one user. predicted" in text
+    assert f"fastest with {fastest.label}, at {fastest['mean'].round(-2):,.0f} tok/s. predicted" in text

@@ -12,9 +12,9 @@ def test_measured_figures_stand_beside_published_ones(node, study):
     node.cli("run", "experiments/qwen-moe.yml", "--only", "qwen3.6-35b-a3b/bf16/tp2")
     table = cell(study("experiments/qwen-moe.yml"), "qwen-moe", "throughput").frame
     same = table.query("model == 'qwen3.6-35b-a3b' and label == 'BF16 TP2' and workload == 'concurrent-decode'")
-    assert same["evidence"].tolist() == ["measured", "published"]
-    assert same["count"].iloc[0] == 3
-    assert same["mean"].iloc[1] == 6820
+    same = same.set_index("evidence")
+    assert same.loc["measured", "count"] == 3
+    assert same.loc["published", "mean"] == 6820
 
 
 def test_failures_and_skips_are_shown_and_never_win(node, study):
@@ -29,8 +29,18 @@ def test_failures_and_skips_are_shown_and_never_win(node, study):
     assert "/home/someone" not in failures
     assert "25% lost" in text_of(cell(found, "qwen-moe", "throughput"))
     assert "needs 4 GPUs; this machine has 2" in text_of(report.matrix(found))
-    assert "No usable throughput" in cell(found, "qwen-moe", "takeaway")
+    assert "No measured configuration can be ranked" in cell(found, "qwen-moe", "takeaway")
     assert not cell(found, "qwen-moe", "trade-off")
+
+
+def test_the_winners_have_their_latency_and_energy(node, study):
+    node.write(workloads=ONE)
+    node.fault(a="real-time")
+    node.run()
+    [run] = node.runs()
+    [winner] = cell(study(), "qwen-moe", "winners").frame.itertuples()
+    expected = (run["ttft_ms"]["p50"], run["tpot_ms"]["p50"], run["j_per_token"])
+    assert (winner.ttft_ms, winner.tpot_ms, winner.j_per_token) == pytest.approx(expected)
 
 
 def test_a_retry_supersedes_its_failure(node, study):

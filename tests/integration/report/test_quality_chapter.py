@@ -79,16 +79,13 @@ def project(tmp_path, monkeypatch):
     ("cell", "words"),
     [
         ("basis", "376 comparisons"),
-        ("cost-findings", f"INT4 is cheapest, at ${1400 / 2.592 / 0.3 / 68.3:.2f} per 1M output tokens"),
-        ("cost-findings", f"{1 - 26.095 / 68.3:.0%} less than BF16. On MMLU-Pro it differs from BF16 by −2.4 points"),
-        ("reruns", "16 of 17 quantized checkpoints differ from BF16 by no more than noise"),
-        ("measured-findings", "On 320 items, 0 answers flipped against BF16."),
-        (
-            "measured-findings",
-            "The verdict is “no worse” for BF16 CPU ngram.",
-        ),
-        ("reruns", "for 16 of them, the samples are too small"),
-        ("reruns", f"Its accuracy is {80.6 - 72.5:.1f} points below BF16's, which is more than noise"),
+        ("cost-findings", f"Qwen3.6-27B INT4 ${1400 / 2.592 / 0.3 / 68.3:.2f}"),
+        ("cost-findings", f"{1 - 26.095 / 68.3:.0%} −2.4"),
+        ("takeaway", "16 of 17 quantized checkpoints score within noise of BF16"),
+        ("measured-findings", "0 of 320 items flipped."),
+        ("measured-findings", "the verdict is “no worse” for BF16 CPU ngram."),
+        ("takeaway", "For 16 of them, the test was too small"),
+        ("takeaway", f"scores {80.6 - 72.5:.1f} points below BF16, which is more than noise"),
     ],
 )
 def test_a_finding_follows_from_the_sources_figures(shown, cell, words):
@@ -204,8 +201,13 @@ def test_the_chapter_shows_measured_verdicts_and_chooses_by_them(project):
     project.grade(bf16="same", fp8="unclear", nvfp4="worse")
     shown = Notebook("quality", project.results()).outputs()
     assert shown["paired"].frame.set_index("quantization")["verdict"].to_dict() == {"fp8": "unclear", "nvfp4": "worse"}
-    assert "BF16 1 GPU is the cheapest configuration that is shown to be no worse" in shown["takeaway"]
+    assert "no cheaper configuration is shown to be as accurate as BF16" in shown["takeaway"]
     assert len(shown["correct-answers-chart"].frame) == 3
+
+
+def test_the_takeaway_names_the_cheapest_configuration_that_is_no_worse(project):
+    project.grade(bf16="same", fp8="same", nvfp4="worse")
+    assert "FP8 1 GPU is the cheapest configuration" in project.output("quality", "takeaway")
 
 
 def test_two_files_of_ones_own_are_not_taken_for_repeats_of_one(project):

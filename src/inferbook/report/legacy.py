@@ -152,7 +152,7 @@ CELLS: dict[str, dict[str, str]] = {
         "takeaway": "speed takeaway",
     },
     "traffic.concurrency": {
-        "chart": "concurrency curves",
+        "chart": "concurrency public-curves curves",
         "table": "concurrency speeds",
         "takeaway": "concurrency takeaway",
     },

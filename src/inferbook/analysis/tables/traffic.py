@@ -1,36 +1,20 @@
-"""Real traffic: what only a run's own records tell, and what the speed model expects of these workloads."""
+"""Real traffic: what only a run's own records tell, and what a trace asks of a server."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from inferbook.analysis import cases, labels, traffic, verdict
+from inferbook.analysis import traffic, verdict
 from inferbook.analysis.results import Results
-from inferbook.errors import InputError
-from inferbook.sizing import cards
-from inferbook.sizing.cards import Card
-from inferbook.sizing.simulation import Deployment, Traffic, Turns, forecast
-from inferbook.sizing.speed.case import Load
-from inferbook.sizing.speed.prediction import Interval, predict
-from inferbook.spec.configuration import Configuration
 from inferbook.spec.layout import Layout
-from inferbook.spec.slo import Slo
-from inferbook.spec.trace import MAX_SIMULATED
-from inferbook.spec.traffic import BLOCK_TOKENS, AnyWorkload, Conversations, Goodput, Resent, Trace
-from inferbook.spec.workload import Workload
+from inferbook.spec.traffic import Goodput
 from inferbook.store.observation import StoredRun
 
 _KEY = ["deployment", "workload"]
 _MOST_BINS = 60
-_NO_ANSWER = InputError, ValueError  # a model that sizing does not know, one too large, or speculative decoding
-_PREDICTED_TEXTS = ["experiment", "configuration", "title", "label", "gpu_title", "workload"]
-_PREDICTED_COUNTS = ["gpus", "input_len", "output_len"]
 
 
 def summary(results: Results) -> pd.DataFrame:
@@ -85,6 +69,19 @@ def _names(table: pd.DataFrame) -> "pd.Series[str]":
     machines = table["source"] + own_cap.mask(table["capped"]).fillna("")
     names = table["title"] + ", " + table["label"]
     return names + " (" + machines + ")" if machines.nunique() > 1 else names
+
+
+def replays(results: Results) -> pd.DataFrame:
+    """Return the rows of `summary` for conversations, chat files, traces and the plain loads that they are set against.
+
+    Over all repeats, `completed` of the `sent` requests completed. `too_long` are the requests of a trace that did not
+    fit the context.
+    """
+    table = summary(results).query("workload_kind in ['conversations', 'chat', 'trace', 'poisson', 'random']")
+    means = table.pivot_table(index=_KEY, columns="metric", values="mean")
+    counts = means.reindex(columns=["completed_requests", "too_long_requests"]).fillna(0)
+    table = table.join(counts.set_axis(["completed", "too_long"], axis="columns"), on=_KEY)
+    return table.assign(completed=table["completed"] * table["repeats"], sent=table["requests"] * table["repeats"])
 
 
 def searches(results: Results) -> pd.DataFrame:
@@ -195,8 +192,8 @@ def _slopes(edges: NDArray[np.float64], times: ArrayLike, counts: "pd.Series[int
 def demand(results: Results) -> pd.DataFrame:
     """Return what each trace asks of a server: a row for each `workload`, from the trace's file alone.
 
-    It has so many `requests`, of which `busiest_minute` arrive in one minute. `input_tok_s` and `output_tok_s` are its
-    tokens over the time until its last arrival.
+    It has so many `requests` in so many `seconds`, and `busiest_minute` of them in one minute. `input_tok_s` and
+    `output_tok_s` are its tokens over the time until its last arrival.
     """
     rows = []
     for experiment in results.experiments:
@@ -205,155 +202,7 @@ def demand(results: Results) -> pd.DataFrame:
             each_minute = Counter(arrival.time_s // 60 for arrival in arrivals)
             input_tokens = sum(arrival.input_len for arrival in arrivals)
             output_tokens = sum(arrival.output_len for arrival in arrivals)
-            rows.append(
-                (name, len(arrivals), max(each_minute.values()), input_tokens / seconds, output_tokens / seconds)
-            )
-    return pd.DataFrame(rows, columns=["workload", "requests", "busiest_minute", "input_tok_s", "output_tok_s"])
-
-
-def predicted_goodput(results: Results, gpu: str = "rtx-pro-6000-server") -> pd.DataFrame:
-    """Return the simulated `goodput_req_s` of each goodput search, and the `peak_req_s` of its closed loop.
-
-    Both have 80% intervals. There is a row for each `configuration` without a router and each `workload`, where the
-    speed model has an answer.
-    """
-    card = cards.find(gpu)
-    rows = []
-    for described, configuration, workload in _planned(results, card):
-        if not isinstance(workload, Goodput) or workload.chat or configuration.layout.routed:
-            continue
-        load = Load(*workload.lengths, workload.concurrency)
-        with suppress(*_NO_ANSWER):
-            deployment = _deployment(configuration, card)
-            speed = predict(deployment.under(load)).figure("output_tok_s")
-            peak = [tok_s / load.output_len for tok_s in speed or ()]
-            sent = Traffic(rate=peak[0], input_len=load.input_len, output_len=load.output_len, **_limits(workload.slo))
-            rates = [
-                forecast.goodput(deployment, sent, workload.attainment, end) for end in (1, *deployment.speed_interval)
-            ]
-            rows.append(_row(described, load, "peak_req_s", peak) | _row(described, load, "goodput_req_s", rates))
-    return _predictions(rows, _with_ends(["goodput_req_s", "peak_req_s"]))
-
-
-def simulated(results: Results, gpu: str = "rtx-pro-6000-server") -> pd.DataFrame:
-    """Return what the scheduler simulation expects of each trace, and of conversations that have no rate.
-
-    The figures are named as by `predict --json` with a trace, and have 80% intervals. `stable` is false where the queue
-    grows. There is a row for each `configuration` without a router and each `workload`, where there is an answer.
-    """
-    card = cards.find(gpu)
-    traces = {(one.name, name): arrivals for one in results.experiments for name, arrivals in one.traces.items()}
-    rows = []
-    for described, configuration, workload in _planned(results, card):
-        if isinstance(workload, Trace):
-            arrivals = traces[str(described["experiment"]), str(described["workload"])]
-            sent = Traffic(
-                arrivals=arrivals, block_tokens=workload.block_tokens or BLOCK_TOKENS, **_limits(workload.slo)
-            )
-        elif isinstance(workload, Conversations) and not workload.rate:
-            sent = Traffic(conversations=_turns(workload), **_limits(workload.slo))
-        else:
-            continue
-        if configuration.layout.routed or len(sent.arrivals) > MAX_SIMULATED:
-            continue
-        with suppress(*_NO_ANSWER):
-            found = forecast.forecast(_deployment(configuration, card), sent)
-            input_len, output_len = sent.mean_lengths
-            rows.append({**described, "input_len": input_len, "output_len": output_len, **found.as_json()})
-    stable = pd.Series([row["stable"] for row in rows], dtype="bool")
-    return _predictions(rows, _with_ends(forecast.FIGURES)).assign(stable=stable)
-
-
-def _deployment(configuration: Configuration, card: Card) -> Deployment:
-    case = cases.speed_case(configuration, card, Load(1, 1, 1))
-    return replace(Deployment.of(case), max_model_len=configuration.settings.context)
-
-
-def _limits(slo: Slo | None) -> dict[str, Any]:
-    return {"ttft_ms": slo.ttft_ms, "tpot_ms": slo.tpot_ms} if slo else {}
-
-
-def _turns(workload: Conversations) -> Turns:
-    lengths = {"system_len": workload.system_len or 0, "first_len": workload.first_len or workload.input_len}
-    return Turns(**workload.model_dump(include=set(Turns._fields)) | lengths)
-
-
-def _with_ends(figures: Iterable[str]) -> list[str]:
-    return [f"{figure}{end}" for figure in figures for end in ("", "_low", "_high")]
-
-
-def predicted_ttft(results: Results, gpu: str = "rtx-pro-6000-server") -> pd.DataFrame:
-    """Return the predicted `ttft_s` of each resent prompt of `input_len` tokens when it is new, with its 80% interval.
-
-    There is a row for each `workload` and each `configuration` without a router or further settings, where the speed
-    model has an answer.
-    """
-    card = cards.find(gpu)
-    rows = []
-    for described, configuration, workload in _planned(results, card):
-        if isinstance(workload, Resent) and not configuration.layout.routed and not configuration.changes:
-            load = Load(workload.input_len, 1, 1, 1)
-            ttft = _predict(configuration, card, load, "ttft_ms")
-            if ttft:
-                rows.append(_row(described, load, "ttft_s", [ms / 1000 for ms in ttft]))
-    return _predictions(rows, ["ttft_s", "ttft_s_low", "ttft_s_high"])
-
-
-def predicted_prefill(results: Results, gpu: str = "rtx-pro-6000-server") -> pd.DataFrame:
-    """Return the `prefill_fraction` of its time that one replica is predicted to spend on prompts.
-
-    There is a row for each `configuration` with replicas behind a router and each `workload` of fixed lengths, where
-    the speed model has an answer.
-    """
-    card = cards.find(gpu)
-    rows = []
-    for described, configuration, planned in _planned(results, card):
-        workload = planned.peak() if isinstance(planned, Goodput) else planned
-        replicas = configuration.layout.copies
-        if replicas == 1 or not isinstance(workload, Workload) or workload.is_prefill:
-            continue
-        load = Load(workload.longest_prompt, workload.output_len, max(1, workload.concurrency // replicas))
-        whole = _predict(configuration, card, load, "output_tok_s")
-        prompts_alone = _predict(configuration, card, Load(load.input_len, 1, load.concurrency), "output_tok_s")
-        if whole and prompts_alone:
-            fraction = whole.value / load.output_len / prompts_alone.value
-            rows.append(_row(described, load, "prefill_fraction", [fraction]))
-    return _predictions(rows, ["prefill_fraction"])
-
-
-def _planned(results: Results, card: Card) -> Iterator[tuple[dict[str, object], Configuration, AnyWorkload]]:
-    """Each configuration under each workload, after the columns that describe the two."""
-    for experiment in results.experiments:
-        for configuration in experiment.configurations:
-            settings, gpus = configuration.settings, configuration.layout.gpus
-            words = [settings.weights.upper(), labels.parallelism(settings.layout, gpus)]
-            words.append(labels.speculative(settings.speculation))
-            described = {
-                "experiment": experiment.name,
-                "configuration": configuration.name,
-                "title": configuration.title,
-                "label": ", ".join([" ".join(filter(None, words)), *configuration.changes]),
-                "gpu_title": card.title,
-                "gpus": gpus,
-            }
-            for name, workload in experiment.workloads.items():
-                yield {**described, "workload": name}, configuration, workload
-
-
-def _predict(configuration: Configuration, card: Card, load: Load, figure: str) -> Interval | None:
-    try:
-        return predict(cases.speed_case(configuration, card, load)).figure(figure)
-    except _NO_ANSWER:
-        return None
-
-
-def _row(described: dict[str, object], load: Load, figure: str, values: Sequence[float]) -> dict[str, object]:
-    """`values` holds the figure, and perhaps the ends of its interval."""
-    figures = dict(zip((figure, f"{figure}_low", f"{figure}_high"), values, strict=False))
-    return {**described, "input_len": load.input_len, "output_len": load.output_len, **figures}
-
-
-def _predictions(rows: Sequence[dict[str, object]], figures: Sequence[str]) -> pd.DataFrame:
-    dtypes = dict.fromkeys(_PREDICTED_TEXTS, "str") | dict.fromkeys(_PREDICTED_COUNTS, "int64")
-    dtypes |= dict.fromkeys(figures, "float64")
-    return pd.DataFrame(rows, columns=list(dtypes)).astype(dtypes).assign(evidence="predicted")
+            rates = input_tokens / seconds, output_tokens / seconds
+            rows.append((name, len(arrivals), seconds, max(each_minute.values()), *rates))
+    columns = ["workload", "requests", "seconds", "busiest_minute", "input_tok_s", "output_tok_s"]
+    return pd.DataFrame(rows, columns=columns)

@@ -93,10 +93,12 @@ def forecast(
     return Forecast(deployment, traffic, outcome, slow, fast, notes)
 
 
-def goodput(deployment: Deployment, traffic: Traffic, attainment: float, speed: float = 1) -> float:
+def goodput(
+    deployment: Deployment, traffic: Traffic, attainment: float, speed: float = 1, halvings: int = _HALVINGS
+) -> float:
     """Return the highest stable rate, in requests a second, at which this fraction meets the traffic's SLO.
 
-    The search starts from the traffic's own rate, and halves its range six times. Zero: no rate met it.
+    The search starts from the traffic's own rate, and halves its range so many times. Zero: no rate met it.
     """
 
     def passes(rate: float) -> bool:
@@ -107,7 +109,7 @@ def goodput(deployment: Deployment, traffic: Traffic, attainment: float, speed: 
     met, missed = 0.0, traffic.rate or 1
     while passes(missed):
         met, missed = missed, 2 * missed
-    for _ in range(_HALVINGS):
+    for _ in range(halvings):
         rate = (met + missed) / 2
         if passes(rate):
             met = rate

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from inferbook.cli import text
+from inferbook.spec.spelling import readable
 
 Item = Mapping[str, Any]
 
@@ -13,22 +14,31 @@ def print_runs(items: Sequence[Item]) -> None:
     from inferbook.analysis import labels  # slow imports, which `--help` does not need
     from inferbook.store.records import Scores
 
-    lines = [("ID", "EVIDENCE", "CONFIGURATION", "WORKLOAD", "STATUS", "TOK/S", "WHY")]
+    lines = [("ID", "EVIDENCE", "CONFIGURATION", "WORKLOAD", "STATUS", "TOK/S", "NOTES")]
     for item in items:
-        what = item["configuration"] or item["model"] or "unknown", item["workload"] or _imported_load(item)
-        why = [item["cause"] or item["reason"], *(warning["name"] for warning in item["warnings"])]
+        configuration = readable(item["configuration"] or "") or item["model"] or "unknown"
+        what = configuration, readable(item["workload"] or "") or _imported_load(item)
+        why = [
+            item["cause"] or item["reason"],
+            *(f"warning: {readable(warning['name'])}" for warning in item["warnings"]),
+        ]
         if item.get("scores"):
             why.insert(0, labels.scores(Scores(**item["scores"])))
         if item.get("slo_attainment") is not None and not item["goodput"]:
             why.insert(0, labels.attainment(item["slo_attainment"], item["slo_met"]))
         speed = f"{item['tok_s']:,.1f}" if item["tok_s"] else "-"
-        lines.append((item["id"], item["evidence"], *what, item["status"], speed, ", ".join(filter(None, why))))
+        lines.append((item["id"], item["evidence"], *what, item["status"], speed, "; ".join(filter(None, why))))
     text.table(lines)
 
 
 def _imported_load(item: Item) -> str:
     """Return an imported run's file, with what tells it from the file's other runs."""
-    words = {"input_len": "{} in", "output_len": "{} out", "concurrency": "concurrency {}", "request_rate": "{:.3g}/s"}
+    words = {
+        "input_len": "{} in",
+        "output_len": "{} out",
+        "concurrency": "concurrency {}",
+        "request_rate": "{:.3g} req/s",
+    }
     load = [text.format(item[key]) for key, text in words.items() if item[key]]
     if item["tok_s"] and not item["output_tok_s"]:
         load.insert(0, "prefill")

@@ -115,7 +115,7 @@ def test_the_kv_cache_was_really_transferred_and_both_replicas_worked(runs):
     assert counters["transferred_tokens"] >= 8 * 511
     assert counters["transferred_bytes"] > 0
     assert growth(copies, "vllm:generation_tokens_total") == [32, 32]
-    assert "times what replicas do" in page(SCRATCH, "disaggregation")
+    assert "times the throughput of replicas" in page(SCRATCH, "disaggregation")
 
 
 def test_the_other_chapters_on_traffic_show_their_runs(runs):

@@ -48,9 +48,9 @@ def shown(name):
         ("speculative-decoding", "depth-findings", "Depth 12 is the fastest of those tried (2 to 15), at 256 tok/s"),
         ("speculative-decoding", "stated-ratios", f"and {1061.5 / 2655.4:.2f} times at 128"),
         ("long-context", "public-ttft-findings", "115,870 tokens has a TTFT of 7.8 s"),
-        ("long-context", "public-decode-findings", f"keeps {143.09 / 222.12:.0%} to {137.5 / 180.13:.0%}"),
-        ("scaling", "replica-findings", f"and {3573.9 / 2 / 1866.2:.2f} times at 64"),
-        ("scaling", "layout-findings", f"{1289 / 1051:.2f} to {1593 / 1024:.2f} for DP4+EP against TP4"),
+        ("long-context", "public-decode-findings", f"{143.09 / 222.12:.0%} to {137.5 / 180.13:.0%} for Gemma4-26B"),
+        ("scaling", "takeaway", f"and {3573.9 / 2 / 1866.2:.2f} times with 64"),
+        ("scaling", "takeaway", f"DP4+EP gives {1289 / 1051:.2f} to {1593 / 1024:.2f} times"),
         ("power", "energy-findings", f"a token takes {(1002.06 / 1557.83) / (577.39 / 90.89):.0%} of the energy"),
     ],
 )

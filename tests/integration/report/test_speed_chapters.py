@@ -119,8 +119,8 @@ def test_replicas_add_capacity_and_leave_one_users_speed_alone(scaling):
 
 
 def test_the_gains_of_eight_gpus(scaling):
-    assert "on each GPU: 8.0 times the throughput" in text_of(scaling.output("takeaway"))
-    assert "3.7 to 57.0 times the requests" in scaling.output("takeaway")
+    assert "on each GPU, 8 GPUs give 8.0 times the throughput" in text_of(scaling.output("takeaway"))
+    assert "all GPUs, 8 GPUs give 2.0 to 2.7 times the throughput" in scaling.output("takeaway")
 
 
 def test_only_changes_of_parallelism_are_compared(scaling):

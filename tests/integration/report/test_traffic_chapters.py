@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from pictures import overlaps
 from support import ONE, ROOT, text_of
 
 from inferbook.analysis.results import Results, load_experiments
-from inferbook.analysis.tables import traffic
+from inferbook.analysis.tables import forecasts, traffic
 from inferbook.analysis.traffic import goodput as search_of
 from inferbook.report.plots import Chart
 from inferbook.report.shipped import Notebook
@@ -28,6 +29,7 @@ def tracked(name):
     return load_experiments(load_all(ROOT / "experiments" / f"{name}.yml"), ROOT, None)
 
 
+@cache
 def shipped(name, **parameters):
     return Notebook(name, tracked(name), **parameters)
 
@@ -67,12 +69,15 @@ def test_one_published_user_counts_in_both_panels():
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("concurrency", "From a concurrency of 1 to 32, the throughput goes from 106 to 1,342 tok/s. published"),
-        ("goodput", "requests/s of “chat” within the SLO."),
-        ("conversations", "16 coding sessions drew ≈240 tok/s, or 4% of its benchmark throughput. published"),
-        ("trace", "“example-4” asks a server to prefill 6,064 tok/s and to generate 1,124 tok/s"),
-        ("long-context", "256,000 tokens has a TTFT of 83.8 s. predicted"),
-        ("long-context", "First token of a 256k prompt: ≈90 s. published"),
+        ("concurrency", "64 concurrent requests give 18 to 48 times the throughput of one"),
+        ("concurrency", "with prompts of 1,024 tokens, but 2.1 times with 8,192"),
+        ("concurrency", "prefills at about a third of the speed of later builds"),
+        ("concurrency", "94 to 106 tok/s for one, and 435 to 1,342 for 32. published"),
+        ("goodput", "Goodput is 66% to 94% of the peak throughput, over 4 configurations. predicted"),
+        ("conversations", "sessions used ≈240 tok/s on average, or 4% of its benchmark throughput. published"),
+        ("trace", "keeps up with the fastest replay, 296 requests in 75 s"),
+        ("long-context", "256,000 tokens has a time to first token (TTFT) of 83.8 s cold"),
+        ("long-context", "≈90 s until the first token of a 256k prompt. published"),
         ("disaggregation", "Prefill takes 6% to 55% of a server's time"),
     ],
 )
@@ -87,8 +92,42 @@ def test_a_simulated_goodput_is_priced_by_the_gpus_that_it_uses():
 
 
 def test_simulated_conversations_hit_the_prefix_cache_more_the_longer_they_are():
-    hits = traffic.simulated(tracked("conversations")).set_index("workload")["cached_fraction"]
+    hits = forecasts.simulated(tracked("conversations")).set_index("workload")["cached_fraction"]
     assert hits["rag"] < hits["coding-agent"] < 1
+
+
+def test_without_prefix_caching_a_coding_agent_waits_many_times_as_long():
+    waits = shipped("conversations").output("cache-chart").frame.query("workload == 'coding-agent'")
+    on, off = waits.set_index("setting").loc[["Prefix caching on", "Prefix caching off"], "median_ttft_ms"]
+    assert off > 10 * on
+
+
+def test_a_warm_prompt_is_predicted_to_compute_only_its_last_block():
+    longest = shipped("long-context").output("predicted").frame.query("input_len == 256000")
+    assert (longest["warm_ttft_s"] / longest["ttft_s"]).between(0.005, 0.05).tolist() == [True, True]
+
+
+def test_others_get_one_token_for_each_chunk_of_a_long_prompt():
+    prompts = forecasts.long_prompts(tracked("long-context")).query("input_len == 131072")
+    assert (prompts["ttft_s"] / prompts["chunk_s"]).tolist() == pytest.approx([16, 16])
+
+
+def test_a_goodput_lies_inside_its_interval():
+    table = shipped("goodput").output("predicted").frame
+    assert table.eval("goodput_req_s_low < goodput_req_s < goodput_req_s_high").tolist() == [True] * 4
+
+
+def test_the_busier_side_of_a_split_sets_the_pace():
+    busy = shipped("disaggregation").output("busy").frame.query("workload == 'steady-answers'").set_index("split")
+    prefill = busy["prefill_fraction"].iloc[0]
+    expected = {"1P3D": 0.25 / prefill, "1P1D": 0.5 / (1 - prefill), "3P1D": 0.25 / (1 - prefill)}
+    assert busy["busy_fraction"].to_dict() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", CHAPTERS[:-1])
+def test_the_shipped_charts_are_legible(name):
+    charts = [output for output in shipped(name).outputs().values() if isinstance(output, Chart)]
+    assert [chart.alt for chart in charts if overlaps(chart) or len(chart.figure.axes) > 4] == []
 
 
 def test_a_simulated_trace_is_slower_when_it_is_replayed_faster():
@@ -100,7 +139,7 @@ def test_users_who_ask_twice_as_often_are_half_as_many():
     usual = shipped("goodput").output("predicted").frame["users"]
     busy = shipped("goodput", requests_per_hour=60)
     assert busy.output("predicted").frame["users"].tolist() == pytest.approx((usual / 2).tolist())
-    assert "Example" not in busy.output("assumption")
+    assert "example" not in busy.output("assumption")
 
 
 @pytest.mark.parametrize(
@@ -206,7 +245,7 @@ def test_each_kind_of_workload_is_shown(node, study, monkeypatch):
     conversations = Notebook("conversations", results)
     assert means(conversations.output("throughput"), "cached_fraction")["talk"] == (100 + 200) / (90 + 190 + 290)
     assert "2 of 2 and 1 too long" in text_of(conversations.output("throughput").html)
-    assert len(conversations.output("timelines").figure.axes) == 8
+    assert len(conversations.output("timelines").figure.axes) == 4
 
     long_context = Notebook("long-context", results)
     assert means(long_context.output("resent"), "cached_fraction")["long"] == 1
@@ -246,7 +285,7 @@ def test_disaggregation_is_set_against_replicas_on_as_many_gpus(node, study):
     speeds = table.query("metric == 'tok_s'").set_index("parallelism")
     assert speeds["ratio"].dropna().to_dict() == {"1p1d": speeds["mean"]["1p1d"] / speeds["mean"]["copies2"]}
     assert table.query("metric == 'transferred_fraction'")["parallelism"].tolist() == ["1p1d"]
-    assert text_of(notebook.output("takeaway")).count("times what replicas do (one run). The runs do not settle") == 1
+    assert text_of(notebook.output("takeaway")).count("the throughput of replicas (one run). The runs do not") == 1
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Gather a project's evidence as observations: measured runs, imported runs and published figures."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -20,6 +21,8 @@ from inferbook.store import published
 from inferbook.store.folder import Store
 from inferbook.store.observation import Observation, StoredRun
 from inferbook.store.records import Start
+
+_ADDRESS = re.compile(r"https?://[^\s\[\]]+")
 
 
 def stored_runs(stores: Sequence[Store], damage: list[InputError] | None = None) -> list[StoredRun]:
@@ -142,6 +145,8 @@ def in_our_terms(observations: Iterable[Observation], family: Mapping[str, Model
     for one in observations:
         model, gpu = find_model(one.model or ""), find_gpu(one.gpu or "")
         names: dict[str, Any] = {"title": one.model, "gpu": gpu.id if gpu else one.gpu}
+        if not one.link and _ADDRESS.fullmatch(one.source or ""):
+            names["link"] = one.source
         if one.model and one.model in family:
             ours = family[one.model]
             in_family = one.dataset == published.FIGURES

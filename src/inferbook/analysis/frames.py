@@ -42,11 +42,21 @@ def described(observations: Sequence[Observation], problems: Mapping[str, Proble
     columns: dict[str, list[object]] = {
         name: [getattr(one, name) for one in observations] for name in observation.COLUMNS
     }
-    columns["label"] = [labels.label(one) for one in observations]
+    columns["label"] = _labels(observations)
     columns["unstated"] = [labels.unstated(one) for one in observations]
     columns["problems"] = [words[one.deployment] for one in observations]
     columns["rankable"] = [problems[one.deployment].rankable for one in observations]
     return pd.DataFrame({name: pd.Series(values, dtype=_DTYPES[name]) for name, values in columns.items()})
+
+
+def _labels(observations: Sequence[Observation]) -> list[str]:
+    """A shipped run says so in its label if this machine measured the same, so that no chart merges the two."""
+    plain = [labels.label(one) for one in observations]
+    here = {(one.model, label) for one, label in zip(observations, plain, strict=True) if one.local}
+    return [
+        f"{label}, shipped run" if one.stored and not one.local and (one.model, label) in here else label
+        for one, label in zip(observations, plain, strict=True)
+    ]
 
 
 def deployments(rows: pd.DataFrame) -> pd.DataFrame:

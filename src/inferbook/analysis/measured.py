@@ -41,15 +41,15 @@ def processor(stored: StoredRun) -> str | None:
 
 
 def machine(stored: StoredRun) -> str:
-    """Return the machine and the engine in a few words."""
+    """Return the machine and the engine in a few words, which read well after "on"."""
     identity = stored.run.identity
     hardware, engine, server = identity.hardware, identity.engine, identity.running
     if server:
         version = "of unknown version" if engine.version == "unknown" else engine.version
         return f"running server {server.name}: unknown hardware, {server.engine or 'an engine'} {version}"
-    where = "this machine" if stored.local else "shipped run"
     name = hardware.name if hardware.kind == "gpu" else f"{hardware.name}, {hardware.count} cores"
-    return f"{where}: {name}, {labels.engine(identity.engine_name)} {engine.version}{_BUILDS[engine.build]}"
+    details = f"{name}, {labels.engine(identity.engine_name)} {engine.version}{_BUILDS[engine.build]}"
+    return f"this machine ({details})" if stored.local else f"another machine (shipped run: {details})"
 
 
 def sources(runs: Sequence[StoredRun]) -> dict[str, str]:

@@ -14,6 +14,7 @@ import yaml
 
 from inferbook import project
 from inferbook.analysis.metrics import METRICS
+from inferbook.book import source_links
 from inferbook.book.chapters import Chapters
 from inferbook.book.contents import Contents
 from inferbook.book.execute import FEWER_COLLECTIONS, defaults, execute, kernel
@@ -100,7 +101,9 @@ class Book:
             write_file(source / "_toc.yml", yaml.safe_dump(self._contents.for_sphinx, sort_keys=False).encode())
             downloads.mkdir()
             chapters = Chapters(self.root, self._contents.chapters)
-            chapters.write(self._execute_all(Pages(self.root, downloads)), source)
+            executed = self._execute_all(Pages(self.root, downloads))
+            source_links.resolve(executed, self._contents.chapters)
+            chapters.write(executed, source)
             chapters.write_redirects(downloads)
             with ThreadPoolExecutor(1) as beside:
                 written = beside.submit(self._write_run_pages, downloads)

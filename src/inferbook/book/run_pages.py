@@ -45,27 +45,48 @@ def write(results: Results, folder: Path) -> None:
 
 
 def _write_page(runs: Sequence[tuple[Observation, StoredRun]], file: Path) -> None:
-    first = runs[0][0]
+    runs = sorted(runs, key=lambda pair: not pair[0].local)
+    # People count repeats from 1, so the page and its CSV do. The stored runs and `inferbook runs` count from 0.
+    described = [
+        (one, verdict.describe(stored.run) | {"reason": _reason(stored), "repeat": stored.run.repeat + 1})
+        for one, stored in runs
+    ]
+    file.with_suffix(".csv").write_text(columns.csv(described), encoding="utf-8-sig", newline="")
+    by_machine = defaultdict(list)
+    for one, stored in runs:
+        by_machine[_source(one)].append((one, stored))
+    page = render(
+        "runs",
+        title=_title(*runs[0]),
+        machines={source: _machine(some, file.parent) for source, some in by_machine.items()},
+        csv=file.with_suffix(".csv").name,
+    )
+    file.write_text(page, encoding="utf-8")
+
+
+def _title(one: Observation, stored: StoredRun) -> str:
+    title = f"{one.title}, {labels.label(one)}"
+    if stored.run.identity.flags.get("dtype") in ("float32", "float"):
+        return f"{title}, with the weights converted to float32"
+    return title
+
+
+def _machine(runs: Sequence[tuple[Observation, StoredRun]], folder: Path) -> dict[str, object]:
+    """Return one machine's part of a page, and write its server logs into `folder`."""
     starts = {stored.start.id: stored for _, stored in runs}
     for stored in starts.values():
-        _copy_log(stored, file.parent)
-    described = [(one, verdict.describe(stored.run) | {"reason": _reason(stored)}) for one, stored in runs]
-    file.with_suffix(".csv").write_text(columns.csv(described), encoding="utf-8-sig", newline="")
-
+        _copy_log(stored, folder)
     by_workload = defaultdict(list)
     for one, stored in runs:
         by_workload[f"{one.workload}: {labels.workload(stored.run.identity.workload)}"].append(stored)
-    page = render(
-        "runs",
-        title=f"{first.title}, {labels.label(first)}",
-        sources=list(dict.fromkeys(_source(one) for one, _ in runs)),
-        versions=_versions([stored for _, stored in runs]),
-        workloads={name: [_line(stored) for stored in some] for name, some in by_workload.items()},
-        csv=file.with_suffix(".csv").name,
-        starts={start_id: _start(stored.start) for start_id, stored in starts.items()},
-        clients={name: _client_command(some[0]) for name, some in by_workload.items()},
-    )
-    file.write_text(page, encoding="utf-8")
+    clients = {name: _client_command(some[0]) for name, some in by_workload.items()}
+    return {
+        "local": runs[0][0].local,
+        "versions": _versions([stored for _, stored in runs]),
+        "workloads": {name: [_line(stored) for stored in some] for name, some in by_workload.items()},
+        "starts": {start_id: _start(stored.start) for start_id, stored in starts.items()},
+        "clients": {name: command for name, command in clients.items() if command},
+    }
 
 
 def _copy_log(stored: StoredRun, folder: Path) -> None:
@@ -90,7 +111,7 @@ def _command(words: Sequence[str], env: Mapping[str, str]) -> str:
 def _versions(runs: Sequence[StoredRun]) -> dict[str, object]:
     identity = runs[0].run.identity
     versions: dict[str, object] = {
-        role.capitalize(): f"{checkpoint.name} at {checkpoint.revision or 'an unknown commit'}"
+        f"{role.capitalize()} checkpoint": f"{checkpoint.name} at {checkpoint.revision or 'an unknown commit'}"
         for role, checkpoint in identity.checkpoints.items()
     }
     if identity.running:

@@ -6,6 +6,7 @@ from inferbook.report.cards import card, side_by_side
 from inferbook.report.formats import count, money, number, percent, points, signed, significant, span
 from inferbook.report.passages import box, mean, passage, say, takeaway
 from inferbook.report.plots import chart, error_bars, label_points
+from inferbook.report.references import bibliography
 from inferbook.report.sections import (
     aside,
     attainment,
@@ -29,6 +30,7 @@ __all__ = [
     "aside",
     "attainment",
     "basis",
+    "bibliography",
     "box",
     "card",
     "chart",

@@ -16,8 +16,8 @@ Part: TypeAlias = "str | Iterable[Part] | None"
 def say(text: str, evidence: Any = None, lead: str = "", note: str = "") -> Html:
     """Return a paragraph. `lead` opens it in bold, `note` follows in small print, and `backticks` make code.
 
-    `evidence` is the kind of the paragraph's figures, a list of kinds, or the row of the results table that they
-    come from, as `iloc` or `itertuples` gives it.
+    `evidence` is the kind of the paragraph's figures, the row of the results table that they come from (as `iloc` or
+    `itertuples` gives it), a frame of such rows, or a list of any of those. With rows, the mark leads to their source.
     """
     return render("paragraph", text=text, marks=_marks(evidence), lead=lead, note=note)
 
@@ -37,7 +37,9 @@ def _marks(evidence: Any) -> list[Mark]:
     if isinstance(evidence, str):
         return [Mark(evidence)]
     if isinstance(evidence, list):
-        return [Mark(kind) for kind in evidence]
+        return list(dict.fromkeys(mark for one in evidence for mark in _marks(one)))
+    if isinstance(evidence, pd.DataFrame):
+        return [marks.of_frame(evidence, kind) for kind in marks.KINDS if (evidence["evidence"] == kind).any()]
     return [marks.of_row(_as_mapping(evidence))]
 
 

@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from inferbook.report import data, marks, placement
-from inferbook.report.marks import Mark
 from inferbook.report.passages import passage
 from inferbook.report.rendering import Html, render
 from inferbook.report.tables import Table
@@ -74,10 +73,10 @@ def chart(
     runs = drawn_from[drawn_from["evidence"] == "measured"].dropna(subset="link").drop_duplicates("link")
     html = render(
         "caption",
-        marks=[Mark(kind) for kind in marks.KINDS if kind in kinds],
-        caption=caption,
+        marks=[marks.of_frame(frame, kind) for kind in marks.KINDS if kind in kinds],
+        caption=f"{caption} {marks.inferred_sentence(frame)}".strip(),
         runs=runs.fillna("").to_dict("records"),
-        cited=marks.citations(frame),
+        cited=marks.citations(frame) if "published" in kinds else [],
     )
     return Chart(figure, alt, Table(html, frame))
 

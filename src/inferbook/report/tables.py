@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -72,16 +72,43 @@ def show(
     groups = defaultdict(list)
     for line in _lines(rows, shown, by, across):
         heading = marks.field(line[0], by) if by else None
-        groups[heading].append([_cell(line, column, formats or {}, across, name_machine) for column in shown])
+        drawn = [_cell(line, column, formats or {}, across, name_machine) for column in shown]
+        groups[heading].append(_with_inferred(drawn, line, shown, across))
     has_means = across or any(column.name == "mean" for column in shown)
     legend = " ".join(filter(None, [caption, cells.legend(rows) if has_means else ""]))
-    mark = Mark(evidence) if isinstance(evidence, str) else None
-    # Each row links to its own source, so the legend need only add the caveats that no column shows.
-    cited = [one for one in marks.citations(frame) if one.caveats or one.partial_caveats]
-    if any(column.name == "note" for column in shown):
-        cited = []
+    mark = marks.of_frame(frame, evidence) if isinstance(evidence, str) else None
+    cited = _cited(frame, shown, mark)
     html = render("table", columns=shown, groups=groups, mark=mark, legend=legend, folded=folded, cited=cited)
     return Table(html, frame)
+
+
+def _cited(frame: pd.DataFrame, shown: Sequence[_Column], mark: Mark | None) -> list[marks.Citation]:
+    """Return the sources to list beneath a table: those that its marks do not lead to, and those with caveats."""
+    shared = [one for one in (mark, *(column.mark for column in shown)) if one and one.kind == "published"]
+    if not shared and "evidence" not in frame:
+        return []
+    names = {column.name for column in shown}
+    cited = marks.citations(frame)
+    if "evidence" not in names and len(cited) > 1:
+        return cited
+    return [] if "note" in names else [one for one in cited if one.caveats or one.partial_caveats]
+
+
+def _with_inferred(drawn: list[Cell], line: Sequence[Row], shown: Sequence[_Column], across: str | None) -> list[Cell]:
+    """Say once which settings we inferred: beneath the configuration, or beneath each figure if those differ."""
+    inferred = [marks.inferred(row) for row in line]
+    names = [column.name for column in shown]
+    if not any(inferred) or "inferred" in names:
+        return drawn
+    if len(set(inferred)) > 1:
+        notes = {row[across]: settings for row, settings in zip(line, inferred, strict=True)}
+    else:
+        notes = {next((name for name in ("label", "setup", "configuration") if name in names), names[0]): inferred[0]}
+    for position, name in enumerate(names):
+        cell = drawn[position]
+        if notes.get(name):
+            drawn[position] = replace(cell, note="; ".join(filter(None, [cell.note, f"inferred: {notes[name]}"])))
+    return drawn
 
 
 def _columns(
@@ -109,7 +136,7 @@ def _columns(
             heading=heading,
             numeric=name not in frame.columns or pd.api.types.is_any_real_numeric_dtype(frame[name]),
             spread=name not in frame.columns,
-            mark=Mark(kinds[name]) if name in kinds else None,
+            mark=marks.of_frame(frame, kinds[name]) if name in kinds else None,
         )
         for name, heading in headings.items()
     ]

@@ -38,6 +38,8 @@ class Source(Record):
     hardware: str
     unstated: str
     link: Link | None = None
+    author: str | None = None
+    date: str | None = None  # in words, as the source shows it
 
 
 class Claim(Record):

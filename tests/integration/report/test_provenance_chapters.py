@@ -100,7 +100,7 @@ def test_the_shipped_smoke_run_never_passes_for_this_machine(node, chapter):
     node.cli("run", SMOKE)
     shown = chapter("this-machine", SMOKE)
     assert "was not measured" not in shown["basis"]
-    assert "this machine: Fake GPU" in shown["basis"]
+    assert "this machine (Fake GPU" in shown["basis"]
     assert described(shown)["GPUs"].startswith("2 × Fake GPU")
 
 

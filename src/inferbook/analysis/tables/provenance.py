@@ -121,6 +121,29 @@ def _licence(package: str) -> str:
     return str(names[0]) if names else "see its package"
 
 
+def bibliography(results: Results) -> pd.DataFrame:
+    """Return a row for each `source` of published figures: the lines of sources.csv, and then those that it lacks.
+
+    `kind` is "article" for a line without an address, "repository" for one with it, "imported" for the source of
+    imported runs, and otherwise "file". `links` holds the addresses, separated by spaces. `figures` counts its figures.
+    """
+    # `tok_s` repeats a figure that is also there as `input_tok_s` or `output_tok_s`.
+    figures = results.summary.query("evidence == 'published' and metric != 'tok_s'")
+    listed = results.sources.rename(columns={"short": "source", "link": "links", "unstated": "caveats"})
+    listed["kind"] = listed["links"].isna().map({True: "article", False: "repository"})
+    others = [
+        {
+            "source": source,
+            "title": source,
+            "links": " ".join(some["link"].dropna().unique()) or None,
+            "kind": "imported" if (some["dataset"] == "imports").all() else "file",
+        }
+        for source, some in figures[~figures["source"].isin(listed["source"])].groupby("source")
+    ]
+    table = pd.concat([listed, pd.DataFrame(others)], ignore_index=True)
+    return table.assign(figures=table["source"].map(figures["source"].value_counts()).fillna(0).astype("int64"))
+
+
 def credits(results: Results) -> pd.DataFrame:
     """Return the lines of credits.csv: the `name` of someone's work, its `use` here, and its `licence`."""
     lines = published.credits(results.root / project.PUBLISHED)

@@ -136,7 +136,7 @@ def test_glm_flash_charges_a_short_request_for_its_states():
 
 
 def test_glm_flash_is_refused_for_a_release_without_it():
-    with pytest.raises(InputError, match=r"from 0\.30 on"):
+    with pytest.raises(InputError, match=r"vLLM 0\.30 and later"):
         invoke("capacity glm-5.3-flash --context 4k --kv-cache-gib 10 --vllm-version 0.28")
 
 
@@ -144,7 +144,7 @@ def test_glm_flash_is_refused_for_a_release_without_it():
     ("flags", "advice"),
     [
         (f"--weights fp8 {LOAD}", "the catalogue has no FP8 checkpoint of Qwen3-Coder-30B-A3B"),
-        ("--input-len 300k --output-len 512", "takes only 262,144 tokens"),
+        ("--input-len 300k --output-len 512", "a context of only 262,144 tokens"),
         (f"{LOAD} --tpot-ms 0.1", "To meet the SLO"),
     ],
 )

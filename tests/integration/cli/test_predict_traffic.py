@@ -49,7 +49,7 @@ def test_a_stable_rate_is_served_in_full():
 
 
 def test_an_overload_is_said_first():
-    assert "Stable                     no: it serves" in invoke(f"{SHAPE} --rate 50").stdout.splitlines()[1]
+    assert "cannot keep up with 50 requests a second" in invoke(f"{SHAPE} --rate 50").stdout.splitlines()[0]
 
 
 @pytest.mark.parametrize(("slo", "attained"), [("", None), ("--ttft-ms 10s", 1), ("--tpot-ms 5", 0)])
@@ -91,7 +91,7 @@ def test_a_stored_run_calibrates_the_simulation():
     store_run()
     after = answer(f"{SHAPE} --rate 0.0001")
     assert after["tpot_ms_p50"] == pytest.approx(before["tpot_ms_p50"] / factor, rel=0.01)
-    assert f"scaled by {factor:.2f} to a measured run" in " ".join(after["warnings"])
+    assert f"scaled by {factor:.2f} to match a measured run" in " ".join(after["warnings"])
 
 
 @pytest.mark.parametrize("other", ["--tp 2", "--kv-dtype fp8", "--gpu h200", "--quantization nvfp4"])
@@ -122,3 +122,9 @@ def test_a_run_of_another_deployment_does_not(other):
 def test_bad_input(line, words):
     with pytest.raises(InputError, match=words):
         invoke(line)
+
+
+def test_the_first_line_gives_the_slo_attainment():
+    line = f"{SHAPE} --rate 1 --ttft-ms 300"
+    attainment = answer(line)["slo_attainment"]
+    assert f"and {attainment:.1%} of the requests meet the SLO" in invoke(line).stdout.splitlines()[0]

@@ -5,6 +5,8 @@ meta: {join_sections: true}
 parts:
   - caption: Tools
     chapters:
+      - file: notebooks/explorer
+        title: Results explorer
       - file: notebooks/calculator
         title: Calculator
       - file: notebooks/decision

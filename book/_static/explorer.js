@@ -7,7 +7,7 @@
   const chart = find(".chart");
   const details = find(".details");
   const filters = [...form.querySelectorAll("select[data-column]")];
-  const controls = [...form.elements].filter((control) => control.name);
+  const controls = [...root.querySelectorAll("select, input")];
 
   const NOT_STATED = "Not stated";
   const PAGE_ROWS = 12;
@@ -53,10 +53,11 @@
   }
 
   function load(result) {
+    const named = (amount) => result.workload?.includes(`${whole(amount)} `); // a source's own words may give it
     return joined([
       result.workload,
-      result.input_len && `${count(result.input_len, "prompt token")}`,
-      result.output_len && `${count(result.output_len, "output token")}`,
+      result.input_len && !named(result.input_len) && count(result.input_len, "prompt token"),
+      result.output_len && !named(result.output_len) && count(result.output_len, "output token"),
       result.concurrency && !result.workload?.includes("concurrency") && `concurrency ${whole(result.concurrency)}`,
       result.rate && `${result.rate} requests/s`,
       result.baseline && `baseline: ${result.baseline}`,
@@ -113,7 +114,7 @@
         words.every((word) => searchText(result).includes(word)),
     );
     const plotted = matching.filter((result) => has(result, x) && has(result, y));
-    view = { x, y, plotted, listed: form.elements.rows.value === "all" ? matching : plotted };
+    view = { x, y, plotted, listed: find("[name=rows]").value === "all" ? matching : plotted };
     rowsShown = PAGE_ROWS;
     countOptions(form.elements.y, matching);
     countOptions(form.elements.x, matching.filter((result) => has(result, y)));
@@ -284,9 +285,12 @@
   restoreState();
   update();
 
-  form.addEventListener("input", update);
+  root.addEventListener("input", update);
   form.addEventListener("submit", (event) => event.preventDefault());
-  form.addEventListener("reset", () => setTimeout(update));
+  find(".reset").addEventListener("click", () => {
+    for (const control of controls) control.value = defaults.get(control);
+    update();
+  });
   find(".download").addEventListener("click", download);
   find(".more").addEventListener("click", () => {
     rowsShown *= 4;

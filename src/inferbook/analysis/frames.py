@@ -111,7 +111,10 @@ def _over_repeats(repeats: Sequence[Observation], problems: Problems) -> dict[st
 
 
 def summary(observations: Sequence[Observation], rows: pd.DataFrame, problems: Mapping[str, Problems]) -> pd.DataFrame:
-    """Return a row for each metric of each deployment and workload: the mean over repeats, and its 95% interval."""
+    """Return a row for each metric of each deployment and workload: the mean over repeats, and its 95% interval.
+
+    The metrics of one workload's repeats, or of one published line, share their value in the index.
+    """
     series = _series(observations)
     first_of = {position: positions[0] for positions in series for position in positions}
     facts = pd.DataFrame(
@@ -144,4 +147,4 @@ def summary(observations: Sequence[Observation], rows: pd.DataFrame, problems: M
     statistics = ["mean", "low", "high", "count", "repeats", "restarts", "failed_fraction"]
     columns = [name for name in COLUMNS if name not in ("run_id", "repeat")]
     at = columns.index("value")
-    return table[[*columns[:at], *statistics, *columns[at + 1 :]]].reset_index(drop=True)
+    return table.set_index("position")[[*columns[:at], *statistics, *columns[at + 1 :]]]

@@ -43,6 +43,11 @@ class Results:
         The interval is Student's, at 95%, and for accuracy Wilson's over the items. Figures of different machines or
         sources are never averaged.
         """
+        return self.summary_by_series.reset_index(drop=True)
+
+    @cached_property
+    def summary_by_series(self) -> pd.DataFrame:
+        """Internal: the summary, with one index value for all metrics of a measured workload or a published line."""
         return frames.summary(self.observations, self._rows, self._problems)
 
     @cached_property

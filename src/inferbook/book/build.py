@@ -14,7 +14,7 @@ import yaml
 
 from inferbook import project
 from inferbook.analysis.metrics import METRICS
-from inferbook.book import source_links
+from inferbook.book import plotly_js, source_links
 from inferbook.book.chapters import Chapters
 from inferbook.book.contents import Contents
 from inferbook.book.execute import FEWER_COLLECTIONS, defaults, execute, kernel
@@ -103,6 +103,7 @@ class Book:
             chapters = Chapters(self.root, self._contents.chapters)
             executed = self._execute_all(Pages(self.root, downloads))
             source_links.resolve(executed, self._contents.chapters)
+            plotly_js.copy(executed.values(), downloads)
             chapters.write(executed, source)
             chapters.write_redirects(downloads)
             with ThreadPoolExecutor(1) as beside:

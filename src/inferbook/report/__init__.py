@@ -3,6 +3,7 @@
 from inferbook.report import legacy, theme
 from inferbook.report.calculator_form import sizing_calculator
 from inferbook.report.cards import card, side_by_side
+from inferbook.report.explorer_form import explorer
 from inferbook.report.formats import count, money, number, percent, points, signed, significant, span
 from inferbook.report.passages import box, mean, passage, say, takeaway
 from inferbook.report.plots import chart, error_bars, label_points
@@ -37,6 +38,7 @@ __all__ = [
     "count",
     "coverage",
     "error_bars",
+    "explorer",
     "label_points",
     "load_prices",
     "matrix",

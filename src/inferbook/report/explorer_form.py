@@ -4,6 +4,7 @@ import json
 
 import pandas as pd
 
+from inferbook.analysis.metrics import METRICS
 from inferbook.analysis.tables.explorer import axes
 from inferbook.errors import InputError, suggest
 from inferbook.report import formats, marks
@@ -32,8 +33,8 @@ def explorer(points: pd.DataFrame, x: str, y: str, interactive: bool = True) -> 
     topics = axes(points)
     offered = [name for titles in topics.values() for name in titles]
     for name in (x, y):
-        if name not in {*points.columns, "user_tok_s"}:
-            raise InputError(f"explorer: no result has the metric '{name}'. {suggest(name, offered)}")
+        if name not in {*METRICS, *points.columns}:
+            raise InputError(f"explorer: '{name}' is not a metric. {suggest(name, offered)}")
     without_address = points.loc[(points["evidence"] == "published") & points["link"].isna(), "source"]
     columns = {name: _encoded(column) for name, column in points.items()}
     return render(

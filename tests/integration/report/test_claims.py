@@ -1,13 +1,16 @@
 """The chapter on the articles' claims."""
 
+import re
+
 import pytest
 from support import ROOT
 
 import inferbook
 from inferbook.errors import InputError
 from inferbook.report.shipped import Notebook
+from inferbook.store import published
 
-HOLDS, FAILS, UNCHECKED = "✓ reproduces", "✗ does not, as we read it", "? cannot be checked"
+HOLDS, FAILS, UNCHECKED = "✓ reproduces", "✗ does not reproduce", "? cannot be checked"
 HEAD = "source,section,claim,value,unit,check,given\n"
 THREE = "two-cards,A,Right,2,×,ratio,a=4 b=2\ntwo-cards,A,Wrong,2.2,×,ratio,a=4 b=2\ntwo-cards,A,Open,1,×,,\n"
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::FutureWarning", "error::RuntimeWarning")
@@ -60,6 +63,28 @@ def test_a_claim_that_does_not_reproduce_states_our_assumptions_and_another_read
     assert all(claim.assumed and claim.ours_otherwise > 0 for claim in doubted)
 
 
+def test_the_claims_that_fail_are_listed_together_with_the_largest_difference_first(shipped, claims):
+    listed = shipped["failing"].frame
+    assert set(listed["claim"]) == {claim.claim for claim in claims if claim.verdict == FAILS}
+    assert listed["error"].abs().is_monotonic_decreasing
+
+
+def test_the_chart_draws_our_difference_from_each_claim_that_fails(shipped):
+    ours = shipped["failing-chart"].figure.axes[0].lines[0]
+    assert list(ours.get_xdata()) == pytest.approx(list(100 * shipped["failing"].frame["error"]))
+
+
+def test_a_claim_that_is_computed_for_a_model_names_it():
+    for claim in published.claims(ROOT / "results/published"):
+        for name in re.findall(r"model=(\S+)", claim.given):
+            assert name.split("-")[0] in f"{claim.claim} {claim.assumed}".lower(), claim
+
+
+def test_the_cost_for_one_user_names_its_model(claims):
+    [claim] = [claim for claim in claims if (claim.theirs, claim.unit) == (6, "$")]
+    assert claim.claim.startswith("Qwen3.8-27B")
+
+
 def test_the_summary_counts_each_articles_verdicts(shipped):
     counts = shipped["summary"].frame.drop(columns="Article")
     assert counts.to_numpy().tolist() == [[15, 6, 2], [4, 0, 2], [8, 0, 0], [4, 1, 1]]
@@ -88,7 +113,7 @@ def test_a_wrong_line_is_named(chapter, check, message):
 
 
 def test_without_runs_the_measurements_stay_unchecked(shipped):
-    assert "The 41 published throughputs in this report cannot be checked" in shipped["measured"]
+    assert "We have not checked the 41 throughputs" in shipped["measured"]
 
 
 def test_a_measurement_is_set_against_the_published_figure_of_its_own_configuration(node, chapter):

@@ -47,7 +47,7 @@ def runs(results: Results, models: Sequence[str] | None = None, gpu: str = "rtx-
         rows = rows[rows["model"].isin(models)]
     table = _one_row_each(rows)
     table["curve"] = _numbered(table, [*_MACHINE, *_SETTINGS[:-1], "checkpoint", "workload_kind", "input_len"])
-    return _with_words(_with_speeds(table)).sort_values(["curve", "concurrency"], kind="stable", ignore_index=True)
+    return _with_words(with_speeds(table)).sort_values(["curve", "concurrency"], kind="stable", ignore_index=True)
 
 
 def _numbered(table: pd.DataFrame, columns: list[str]) -> "pd.Series[int]":
@@ -62,7 +62,8 @@ def _one_row_each(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.drop_duplicates("run").set_index("run")[_KEPT].join(figures.astype("float64"))
 
 
-def _with_speeds(table: pd.DataFrame) -> pd.DataFrame:
+def with_speeds(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table that has a column for each metric with the speeds that `runs` describes. It is changed too."""
     table["statistic"] = pd.Series(index=table.index, dtype="str")
     for suffix, statistic in _STATISTICS.items():
         stated = table[[f"ttft_ms{suffix}", f"tpot_ms{suffix}"]].notna().any(axis="columns")

@@ -42,7 +42,9 @@ def test_every_metric_is_offered_as_an_axis(shipped, points):
 
 def test_the_default_axes_agree_with_the_chapters(shipped, points):
     def pairs(table):
-        return set(table.dropna(subset=["tok_s_per_gpu", "user_tok_s"])[["tok_s_per_gpu", "user_tok_s"]].itertuples(False))
+        return set(
+            table.dropna(subset=["tok_s_per_gpu", "user_tok_s"])[["tok_s_per_gpu", "user_tok_s"]].itertuples(False)
+        )
 
     in_chapters = pairs(benchmarks.runs(shipped).query("output_len.fillna(0) != 1"))
     assert len(in_chapters) > 100

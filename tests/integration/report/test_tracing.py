@@ -42,7 +42,7 @@ def test_a_page_and_the_labels_keep_this_machines_runs_apart_from_the_same_shipp
 
     run_pages.write(loaded := study(), folder := tmp_path / "runs")
     [page] = folder.glob("*.html")
-    ours, theirs = (text_of(part) for part in BeautifulSoup(page.read_text(), "html.parser").find_all("section"))
+    ours, theirs = (text_of(str(part)) for part in BeautifulSoup(page.read_text(), "html.parser").find_all("section"))
     assert ours.startswith("Runs on this machine (Fake GPU")
     assert theirs.startswith("Runs on another machine (shipped run: Fake GPU")
     assert (ours.count("8 of 8"), theirs.count("8 of 8")) == (1, 1)
@@ -60,7 +60,9 @@ def test_a_page_and_the_labels_keep_this_machines_runs_apart_from_the_same_shipp
 def smoke_page(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(ROOT)
-        run_pages.write(inferbook.run("experiments/smoke.yml", measure=False), folder := tmp_path_factory.mktemp("a") / "r")
+        run_pages.write(
+            inferbook.run("experiments/smoke.yml", measure=False), folder := tmp_path_factory.mktemp("a") / "r"
+        )
     [page] = folder.glob("*.html")
     return page
 

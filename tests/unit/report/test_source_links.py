@@ -98,7 +98,7 @@ def test_every_shipped_source_has_its_own_entry(shipped):
 
 def test_only_the_articles_lack_an_address_and_their_entries_say_so(shipped):
     listed = BeautifulSoup(report.bibliography(provenance.bibliography(shipped)).html, "html.parser")
-    without = [text_of(entry) for entry in listed.select("li") if not entry.a]
+    without = [text_of(str(entry)) for entry in listed.select("li") if not entry.a]
     assert ["Its web address is unknown to us" in text for text in without] == [True] * 4
     assert "By Jerry James. 31 August 2026." in without[-1]
 

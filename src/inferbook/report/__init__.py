@@ -3,9 +3,11 @@
 from inferbook.report import legacy, theme
 from inferbook.report.calculator_form import sizing_calculator
 from inferbook.report.cards import card, side_by_side
+from inferbook.report.explorer_form import explorer
 from inferbook.report.formats import count, money, number, percent, points, signed, significant, span
 from inferbook.report.passages import box, mean, passage, say, takeaway
 from inferbook.report.plots import chart, error_bars, label_points
+from inferbook.report.references import bibliography
 from inferbook.report.sections import (
     aside,
     attainment,
@@ -29,12 +31,14 @@ __all__ = [
     "aside",
     "attainment",
     "basis",
+    "bibliography",
     "box",
     "card",
     "chart",
     "count",
     "coverage",
     "error_bars",
+    "explorer",
     "label_points",
     "load_prices",
     "matrix",

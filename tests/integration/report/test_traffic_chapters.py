@@ -88,7 +88,7 @@ def test_until_it_is_measured_the_takeaway_is_published_or_predicted(name, words
 def test_a_simulated_goodput_is_priced_by_the_gpus_that_it_uses():
     table = shipped("goodput").output("predicted").frame
     monthly_tokens = table["goodput_req_s"] * 256 * 30 * 86400
-    assert (table["cost"] * monthly_tokens / 1e6).tolist() == pytest.approx([1400, 2800, 1400, 2800])
+    assert (table["cost"] * monthly_tokens / 1e6).tolist() == pytest.approx((1400 * table["gpus"]).tolist())
 
 
 def test_simulated_conversations_hit_the_prefix_cache_more_the_longer_they_are():

@@ -42,11 +42,21 @@ def described(observations: Sequence[Observation], problems: Mapping[str, Proble
     columns: dict[str, list[object]] = {
         name: [getattr(one, name) for one in observations] for name in observation.COLUMNS
     }
-    columns["label"] = [labels.label(one) for one in observations]
+    columns["label"] = _labels(observations)
     columns["unstated"] = [labels.unstated(one) for one in observations]
     columns["problems"] = [words[one.deployment] for one in observations]
     columns["rankable"] = [problems[one.deployment].rankable for one in observations]
     return pd.DataFrame({name: pd.Series(values, dtype=_DTYPES[name]) for name, values in columns.items()})
+
+
+def _labels(observations: Sequence[Observation]) -> list[str]:
+    """A shipped run says so in its label if this machine measured the same, so that no chart merges the two."""
+    plain = [labels.label(one) for one in observations]
+    here = {(one.model, label) for one, label in zip(observations, plain, strict=True) if one.local}
+    return [
+        f"{label}, shipped run" if one.stored and not one.local and (one.model, label) in here else label
+        for one, label in zip(observations, plain, strict=True)
+    ]
 
 
 def deployments(rows: pd.DataFrame) -> pd.DataFrame:
@@ -101,7 +111,10 @@ def _over_repeats(repeats: Sequence[Observation], problems: Problems) -> dict[st
 
 
 def summary(observations: Sequence[Observation], rows: pd.DataFrame, problems: Mapping[str, Problems]) -> pd.DataFrame:
-    """Return a row for each metric of each deployment and workload: the mean over repeats, and its 95% interval."""
+    """Return a row for each metric of each deployment and workload: the mean over repeats, and its 95% interval.
+
+    The metrics of one workload's repeats, or of one published line, share their value in the index.
+    """
     series = _series(observations)
     first_of = {position: positions[0] for positions in series for position in positions}
     facts = pd.DataFrame(
@@ -134,4 +147,4 @@ def summary(observations: Sequence[Observation], rows: pd.DataFrame, problems: M
     statistics = ["mean", "low", "high", "count", "repeats", "restarts", "failed_fraction"]
     columns = [name for name in COLUMNS if name not in ("run_id", "repeat")]
     at = columns.index("value")
-    return table[[*columns[:at], *statistics, *columns[at + 1 :]]].reset_index(drop=True)
+    return table.set_index("position")[[*columns[:at], *statistics, *columns[at + 1 :]]]

@@ -37,8 +37,8 @@ def test_a_sound_server_passes_and_nothing_is_changed(node, doctor):
     checks, wrong = doctor()
     details = {check["name"]: check["detail"] for check in checks}
     assert wrong == {}
-    assert details["memory bandwidth"] == "1,400 GB/s measured, 80% of a published 1,750"
-    assert details["BF16 speed"] == "300 TFLOPS measured, 75% of a published 400"
+    assert details["memory bandwidth"] == "1,400 GB/s measured, 80% of a published 1,750 GB/s"
+    assert details["BF16 speed"] == "300 TFLOPS measured, 75% of a published 400 TFLOPS"
     assert details.keys() >= {"driver", "card", "ECC", "PCIe", "topology", "power limit", "disk", "open files"}
     assert list(Path(node.env["FAKE_STATE"]).iterdir()) == []
     assert (node.hub.downloads, (node.root / "results/local").exists()) == ([], False)
@@ -70,9 +70,7 @@ def test_a_checkpoint_that_fits_no_disk_fails(node, doctor):
 def test_without_a_gpu_it_says_so_and_checks_the_rest(node, doctor):
     node.env["FAKE_GPUS"] = ""
     printed = node.cli("doctor", "--only", "x").stdout
-    assert all(
-        words in printed for words in ("no NVIDIA GPU was found", "open files", "1 of 1 within reach", "GB free")
-    )
+    assert all(words in printed for words in ("no NVIDIA GPU was found", "open files", "1 of 1 accessible", "GB free"))
 
 
 def test_a_broken_driver_fails(node, doctor):

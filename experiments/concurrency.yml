@@ -2,7 +2,7 @@ title: Concurrency
 family: false
 repeats: 3
 
-workloads:  # short prompts and answers of 256 tokens, as in the 4090 article
+workloads:  # short prompts and outputs of 256 tokens, as in "RTX PRO 6000 vs Two RTX 4090s"
   users: {kind: text, output_len: 256, concurrency: [1, 2, 4, 8, 16, 32, 64, 128], waves: 4}
 
 models:

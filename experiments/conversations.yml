@@ -1,7 +1,7 @@
-# docs/traffic.md says where these numbers come from.
+# docs/traffic.md gives the sources of these workloads' lengths and pauses.
 title: Conversations
 family: false
-repeats: 1  # each run is long, and holds hundreds of requests
+repeats: 1  # one is enough, because each run has hundreds of requests
 
 workloads:
   chat:
@@ -11,7 +11,7 @@ workloads:
   coding-agent:
     {kind: conversations, sessions: 32, concurrency: 16, turns: 40, system_len: 13000, first_len: 2500, input_len: 1700,
      output_len: 500, think_s: 11}
-  # The same server's best case, as in the families.
+  # For comparison: the fixed-length load of the model experiments, which is this server's best case.
   synthetic: {input_len: 200, output_len: 1000, requests: 1000, concurrency: 1000}
 
 models:

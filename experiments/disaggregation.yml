@@ -13,7 +13,7 @@ models:
     architecture: moe
     checkpoints: {nvfp4: nvidia/Qwen3.6-35B-A3B-NVFP4}
     settings:
-      env: {VLLM_SSM_CONV_STATE_LAYOUT: DS}  # vLLM transfers recurrent states only in this layout
+      env: {VLLM_SSM_CONV_STATE_LAYOUT: DS}  # vLLM needs this to transfer a hybrid model's recurrent state
 
 defaults: {weights: nvfp4}
 

@@ -7,7 +7,7 @@ workloads:
   prefill:  {input_len: 4096, output_len: 1, requests: 32, concurrency: 4}
   users:    {kind: text, output_len: 256, concurrency: [1, 8, 32], waves: 4}
   mixed:    {input_len: 2048, output_len: 256, requests: 128, concurrency: 32}
-  # The engines read different checkpoints, so their speeds compare only beside their accuracy.
+  # The engines load different checkpoints, so compare their accuracy along with their speed.
   arithmetic: {kind: quality, task: arithmetic, items: 200, max_tokens: 7168, concurrency: 32}
 
 models:
@@ -32,7 +32,7 @@ models:
       ud-q4_k_xl: unsloth/Qwen3.6-35B-A3B-GGUF/Qwen3.6-35B-A3B-UD-Q4_K_XL.gguf
       nvfp4: nvidia/Qwen3.6-35B-A3B-NVFP4
 
-# llama.cpp allocates the whole context for each concurrent request, so all three get limits that it can hold.
+# llama.cpp allocates the whole context for each concurrent request, so all engines get limits small enough for it.
 defaults: {context: 8k, max_num_seqs: 32}
 
 matrix:

@@ -1,4 +1,5 @@
-# docs/experiments.md explains every key. Where an article leaves a setting unstated, `named_by` marks our reading of it.
+# docs/experiments.md explains every key. `named_by` lists the configurations that each cited article describes.
+# Where an article does not state a setting, we inferred it.
 title: Gemma
 workloads: standard
 repeats: 3
@@ -25,10 +26,10 @@ models:
       mtp: {model: google/gemma-4-31B-it-assistant, num_speculative_tokens: 4}
 
 defaults:
-  context: 128k  # the dense model in BF16 cannot hold one 256K request on one card
+  context: 128k  # with the dense model in BF16, a 256K request does not fit on one GPU
   gpu_memory_utilization: 0.92
   pcie_workarounds: true
-  # engine: 0.25.1  # the two-card article's version
+  # engine: 0.25.1  # the vLLM version in "Self-Hosted LLM Inference"
 
 matrix:
   - model: gemma4-26b-a4b

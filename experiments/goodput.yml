@@ -2,7 +2,7 @@ title: Goodput
 family: false
 repeats: 3
 
-workloads:  # the targets are examples: put in your own. The lengths are those of conversations.yml's chat
+workloads:  # replace these example SLOs with your own. The lengths are those of `chat` in conversations.yml
   chat: {kind: goodput, input_len: 1024, output_len: 256, ttft_ms: 2000, tpot_ms: 50, attainment: 90%, seconds: 60}
 
 models:

@@ -20,5 +20,5 @@ defaults: {context: 256k, max_num_seqs: 128, kv_dtype: fp8, prefix_caching: true
 
 matrix:
   - {model: qwen3.8-27b, weights: int4}
-  - {model: qwen3.8-27b, weights: int4, flags: {max-num-batched-tokens: 2048}}  # smaller bites of the long prompt
+  - {model: qwen3.8-27b, weights: int4, flags: {max-num-batched-tokens: 2048}}  # smaller prefill chunks
   - {model: qwen3.6-35b-a3b, weights: nvfp4}

@@ -1,4 +1,5 @@
-# docs/experiments.md explains every key. Where an article leaves a setting unstated, `named_by` marks our reading of it.
+# docs/experiments.md explains every key. `named_by` lists the configurations that each cited article describes.
+# Where an article does not state a setting, we inferred it.
 title: Nemotron
 workloads: standard
 repeats: 3
@@ -23,17 +24,17 @@ models:
 
 defaults:
   context: 256k
-  kv_dtype: fp8  # what the quantized checkpoints declare, and what the article's cache size implies
+  kv_dtype: fp8  # the quantized checkpoints declare this, and the published KV cache size implies it
   gpu_memory_utilization: 0.92
   pcie_workarounds: true
-  # engine: 0.25.1  # the two-card article's version
+  # engine: 0.25.1  # the vLLM version in "Self-Hosted LLM Inference"
 
 matrix:
   - model: nemotron-3-super
     weights: [fp8, nvfp4]
     layout: [tp2, dp2+ep]
     speculation: [none, mtp]
-  - {model: nemotron-3-super, weights: nvfp4, layout: 1gpu, max_num_seqs: 64}  # little room for recurrent states
+  - {model: nemotron-3-super, weights: nvfp4, layout: 1gpu, max_num_seqs: 64}  # few recurrent states fit on one GPU
   - model: nemotron-3-nano
     weights: [bf16, fp8, nvfp4]
     layout: [1gpu, dp2+ep]

@@ -1,4 +1,5 @@
-# docs/experiments.md explains every key. Where an article leaves a setting unstated, `named_by` marks our reading of it.
+# docs/experiments.md explains every key. `named_by` lists the configurations that each cited article describes.
+# Where an article does not state a setting, we inferred it.
 title: Other models, and four or eight cards
 workloads: standard
 repeats: 3
@@ -15,7 +16,7 @@ models:
     settings:
       context: 128k
       kv_dtype: fp8
-      # trust-remote-code runs Python from this repository, as vLLM's recipe for it does.
+      # trust-remote-code runs Python code from the checkpoint's repository. vLLM's recipe for this model sets it too.
       flags: {trust-remote-code: true, block-size: 256}
   gpt-oss-120b:
     architecture: moe
@@ -27,7 +28,7 @@ models:
     architecture: dense
     attention_heads: 64
     checkpoints:
-      bf16: meta-llama/Llama-3.3-70B-Instruct  # gated
+      bf16: meta-llama/Llama-3.3-70B-Instruct  # gated: needs HF_TOKEN
       fp8: nvidia/Llama-3.3-70B-Instruct-FP8
       nvfp4: nvidia/Llama-3.3-70B-Instruct-NVFP4
   qwen3.5-2b:
@@ -36,16 +37,17 @@ models:
     checkpoints:
       bf16: Qwen/Qwen3.5-2B
     settings: {max_num_seqs: 1024}
-    recommend: false  # so small a model would win every ranking by speed
+    recommend: false  # a model this small would win every ranking by throughput
 
 defaults:
   context: 32k
   gpu_memory_utilization: 0.92
   pcie_workarounds: true
-  # engine: 0.26.0  # the two-card article's version for DeepSeek-V4-Flash
+  # engine: 0.26.0  # the vLLM version for DeepSeek-V4-Flash in "Self-Hosted LLM Inference"
 
-# dpN is N copies, and tp2+dpN is N pairs. A dense model's copies are independent. An MoE model's share their experts
-# in vLLM, so for wholly independent copies of gpt-oss-120b read its 1gpu and tp2 rows once per copy.
+# dpN is N replicas on one GPU each, and tp2+dpN is N replicas on two GPUs each. A dense model's replicas are
+# independent, but vLLM shares an MoE model's experts among its replicas. For independent replicas of gpt-oss-120b,
+# multiply its 1gpu or tp2 throughput by the number of replicas.
 matrix:
   - {model: deepseek-v4-flash, weights: fp8, layout: tp2, speculation: [none, mtp]}
   - {model: deepseek-v4-flash, weights: fp8, layout: [dp2+ep, tp4]}
@@ -54,7 +56,8 @@ matrix:
   - {model: llama-3.3-70b, weights: fp8, layout: [dp8, tp2+dp4, pp4]}
   - {model: llama-3.3-70b, weights: fp8, layout: tp4, kv_dtype: fp8}
   - {model: llama-3.3-70b, weights: bf16, layout: tp2}
-  # The four-card article says that a pair keeps vLLM's fast all-reduce; the two-card one had to turn it off.
+  # This tests vLLM's custom all-reduce on two GPUs. "4× RTX PRO 6000 in one server" says that it works, but
+  # "Self-Hosted LLM Inference" had to turn it off.
   - {model: llama-3.3-70b, weights: fp8, layout: tp2, pcie_workarounds: false}
   - {model: qwen3.5-2b, layout: [1gpu, tp2, dp2]}
 

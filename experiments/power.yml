@@ -1,8 +1,9 @@
-# Runs only with --set-power-caps (make: CAPS=1), as root. docs/power.md says how caps are set and restored.
+# This runs only as root, with --set-power-caps or `make book CAPS=1`. docs/power.md says how caps are set and restored.
 title: Power caps
 repeats: 3
 
-# Three of the standard workloads and speculation's. The concurrent one is smaller, so that it fits one card's cache.
+# These are three of the standard workloads, and the text workload for speculative decoding. concurrent-decode is
+# smaller than the standard one, so that it fits in one GPU's KV cache.
 workloads:
   prefill:           {input_len: 4096, output_len: 1,    requests: 128, concurrency: 16}
   single-decode:     {input_len: 128,  output_len: 1024, requests: 4,   concurrency: 1}
@@ -32,4 +33,4 @@ defaults:
 matrix:
   - model: [qwen3.8-27b, qwen3.6-35b-a3b]
     speculation: [none, mtp]
-    power_cap_w: [600, 450, 300, 550, 350, 500, 400]  # not in order, so that a room warming up makes no trend
+    power_cap_w: [600, 450, 300, 550, 350, 500, 400]  # shuffled, so that a warming room cannot create a false trend

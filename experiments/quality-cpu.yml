@@ -22,7 +22,7 @@ defaults:
   context: 1024
   max_num_seqs: 32
 
-# AVX2 has no 16-bit arithmetic, so the weights are widened.
+# AVX2 has no 16-bit arithmetic, so the CPU runs the model in float32.
 cpu:
   kv_dtype: auto
   flags: {dtype: float32, enforce-eager: true, kv-cache-memory-bytes: 1G}

@@ -1,9 +1,9 @@
-# docs/quality-results.md says how to read the results. Each model reasons or not as its chat template does by default.
+# docs/quality-results.md says how to read the results. Each chat template's default decides whether a model reasons.
 title: Answer quality
 family: false
-repeats: 1  # more items narrow an interval, and repeats do not. The second BF16 configuration gives the noise floor
+repeats: 1  # repeats do not narrow the interval of an accuracy; only more items do
 
-workloads:  # 4,160 items in all. If 5% of answers flip, about 4,000 can show a loss to be under one point
+workloads:  # 4,160 items. If 5% of answers change, it takes about 4,000 to show that a loss is under one point
   gsm8k:      {kind: quality, task: inspect_evals/gsm8k,    items: 1319, max_tokens: 8k, concurrency: 64}
   mmlu-pro:   {kind: quality, task: inspect_evals/mmlu_pro, items: 2000, max_tokens: 8k, concurrency: 64}
   ifeval:     {kind: quality, task: inspect_evals/ifeval,   items: 541,  max_tokens: 8k, concurrency: 64}
@@ -65,8 +65,8 @@ matrix:
   - model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b, nemotron-3-nano]
     weights: [bf16, fp8, nvfp4]
   - {model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b], weights: int4}
-  # The FP8 KV cache alone, and together with the smallest weights.
+  # An FP8 KV cache, with BF16 and with NVFP4 weights.
   - {model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b, nemotron-3-nano], weights: [bf16, nvfp4], kv_dtype: fp8}
   - {model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b], weights: bf16, speculation: mtp}
-  # BF16 again, restarted and batched otherwise. Whatever differs from the first is noise.
+  # BF16 again, on a new server with another batch size. Its difference from the first BF16 run shows the noise floor.
   - {model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b, nemotron-3-nano], weights: bf16, max_num_seqs: 48}

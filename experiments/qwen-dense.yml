@@ -1,4 +1,5 @@
-# docs/experiments.md explains every key. Where an article leaves a setting unstated, `named_by` marks our reading of it.
+# docs/experiments.md explains every key. `named_by` lists the configurations that each cited article describes.
+# Where an article does not state a setting, we inferred it.
 title: Qwen3.8 and dense Qwen
 workloads: standard
 repeats: 3
@@ -14,7 +15,7 @@ models:
       nvfp4: Inferact/Qwen3.8-27B-NVFP4
       int4: RedHatAI/Qwen3.8-27B-INT4
     speculation:
-      dflash: {method: dflash, model: incoai/Qwen3.8-27B-DFlash2, num_speculative_tokens: 7}  # trained for exactly 7
+      dflash: {method: dflash, model: incoai/Qwen3.8-27B-DFlash2, num_speculative_tokens: 7}  # trained to draft 7
   qwen3.8-flash-next:
     title: Qwen3.8-Flash-Next
     architecture: moe
@@ -23,7 +24,7 @@ models:
       fp8: Qwen/Qwen3.8-Flash-Next-FP8
       nvfp4: Inferact/Qwen3.8-Flash-Next-NVFP4
     settings:
-      env: {VLLM_PLE_CPU_OFFLOAD: 1}  # n-gram embedding in host memory; vLLM 0.33 does this unasked
+      env: {VLLM_PLE_CPU_OFFLOAD: 1}  # keeps the n-gram table in host memory, as vLLM 0.33 does by default
   qwen3.6-27b:
     title: Qwen3.6-27B
     architecture: dense
@@ -38,7 +39,7 @@ defaults:
   context: 256k
   gpu_memory_utilization: 0.92
   pcie_workarounds: true
-  # engine: 0.28.0  # the two-card article's version for Qwen3.8-27B; Flash-Next needed a development build there
+  # engine: 0.28.0  # the version for Qwen3.8-27B in "Self-Hosted LLM Inference", where Flash-Next needed a dev build
 
 matrix:
   - model: qwen3.8-27b
@@ -50,9 +51,9 @@ matrix:
     layout: [1gpu, tp2]
   - {model: qwen3.8-27b, weights: nvfp4, layout: [pp2, dp2]}
   - {model: qwen3.8-27b, weights: nvfp4, layout: tp2, kv_dtype: fp8}
-  # The 4090 article's settings for its one large card.
+  # The settings of the RTX PRO 6000 in "RTX PRO 6000 vs Two RTX 4090s".
   - {model: qwen3.8-27b, weights: int4, speculation: mtp, kv_dtype: fp8, prefix_caching: true, max_num_seqs: 128}
-  # Four and eight independent copies.
+  # Four and eight independent replicas.
   - {model: qwen3.8-27b, weights: fp8, layout: [dp4, dp8], kv_dtype: fp8}
   - model: qwen3.8-flash-next
     weights: [fp8, nvfp4]
@@ -66,7 +67,8 @@ matrix:
 
 exclude:
   - {layout: dp2+ep, speculation: mtp}
-  - {model: qwen3.8-flash-next, weights: nvfp4, speculation: mtp}  # NVFP4 did not even load for the article
+  # This model's NVFP4 checkpoint failed to load in "Self-Hosted LLM Inference".
+  - {model: qwen3.8-flash-next, weights: nvfp4, speculation: mtp}
   - {model: qwen3.6-27b, layout: 1gpu, speculation: mtp}
 
 headline:

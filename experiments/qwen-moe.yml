@@ -1,4 +1,5 @@
-# docs/experiments.md explains every key. Where an article leaves a setting unstated, `named_by` marks our reading of it.
+# docs/experiments.md explains every key. `named_by` lists the configurations that each cited article describes.
+# Where an article does not state a setting, we inferred it.
 title: Qwen MoE
 workloads: standard
 repeats: 3
@@ -31,7 +32,7 @@ defaults:
   context: 256k
   gpu_memory_utilization: 0.92
   pcie_workarounds: true
-  # engine: 0.25.1  # the two-card article's version; its DFlash runs used 0.26.0
+  # engine: 0.25.1  # the vLLM version in "Self-Hosted LLM Inference", whose DFlash runs used 0.26.0
 
 matrix:
   - model: qwen3.6-35b-a3b
@@ -42,8 +43,8 @@ matrix:
     weights: [bf16, nvfp4]
     layout: tp2
     speculation: dflash
-    max_num_seqs: 128  # every sequence keeps a recurrent state for each draft token
-  # One change at a time, from NVFP4 on two cards.
+    max_num_seqs: 128  # lowered, because every sequence keeps a recurrent state for each draft token
+  # These start from NVFP4 on two GPUs, and change one setting at a time.
   - {model: qwen3.6-35b-a3b, weights: nvfp4, layout: [pp2, dp2]}
   - {model: qwen3.6-35b-a3b, weights: nvfp4, layout: tp2, speculation: ngram}
   - {model: qwen3.6-35b-a3b, weights: nvfp4, layout: tp2, kv_dtype: fp8}
@@ -56,7 +57,7 @@ matrix:
     speculation: [none, mtp]
 
 exclude:
-  # Speculation is for one fast user, whom a second replica does not help.
+  # Speculative decoding is meant to speed up a single user, who gains nothing from a second replica.
   - {layout: dp2+ep, speculation: mtp}
 
 headline:

@@ -16,7 +16,7 @@ defaults:
   context: 2048
   max_num_seqs: 16
 
-# What changes without a GPU. AVX2 has no 16-bit arithmetic, so the weights are widened.
+# These settings apply only without a GPU. AVX2 has no 16-bit arithmetic, so the CPU runs the model in float32.
 cpu:
   kv_dtype: auto
   flags: {dtype: float32, enforce-eager: true, kv-cache-memory-bytes: 256M}

@@ -2,7 +2,7 @@ title: Trace
 family: false
 repeats: 1
 
-workloads:  # the example is made up. Give your own file, and the speeds at which to replay it
+workloads:  # the example trace is made up. Replace it with your own, and choose the speeds at which to replay it
   example: {kind: trace, file: traces/example.csv, speed: [1, 4]}
 
 models:

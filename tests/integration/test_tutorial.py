@@ -42,9 +42,8 @@ class Reader:
             self.folder /= command.removeprefix("cd ")
             keep_chapters(self.folder, "overview")  # the page that the tutorial describes; other tests build the rest
             return ""
-        done = subprocess.run(
-            ["bash", "-c", command], cwd=self.folder, env=self.env, input="", capture_output=True, text=True, check=False
-        )
+        shell = ["bash", "-c", command]
+        done = subprocess.run(shell, cwd=self.folder, env=self.env, input="", capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout + done.stderr
 

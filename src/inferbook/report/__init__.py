@@ -1,11 +1,14 @@
 """What a notebook shows its analysis with: tables, charts and sentences that carry their evidence marks."""
 
+from inferbook.analysis.labels import listed
 from inferbook.report import legacy, theme
 from inferbook.report.calculator_form import calculator_link, sizing_calculator
 from inferbook.report.cards import card, findings, side_by_side
+from inferbook.report.explorer_form import explorer
 from inferbook.report.formats import count, money, number, percent, points, signed, significant, span
 from inferbook.report.passages import box, mean, passage, say, takeaway
 from inferbook.report.plots import chart, error_bars, label_points
+from inferbook.report.references import bibliography
 from inferbook.report.sections import (
     aside,
     attainment,
@@ -29,6 +32,7 @@ __all__ = [
     "aside",
     "attainment",
     "basis",
+    "bibliography",
     "box",
     "calculator_link",
     "card",
@@ -36,8 +40,10 @@ __all__ = [
     "count",
     "coverage",
     "error_bars",
+    "explorer",
     "findings",
     "label_points",
+    "listed",
     "load_prices",
     "matrix",
     "mean",

@@ -24,7 +24,7 @@ from inferbook.spec.prices import Prices
 CELLS: dict[str, dict[str, str]] = {
     "family": {
         "speeds": "qwen-moe throughput other-loads",
-        "trade_off": "qwen-moe trade-off bars",
+        "trade_off": "qwen-moe trade-off",
         "capacity": "qwen-moe kv-cache",
         "takeaway": "qwen-moe takeaway",
     },
@@ -152,7 +152,7 @@ CELLS: dict[str, dict[str, str]] = {
         "takeaway": "speed takeaway",
     },
     "traffic.concurrency": {
-        "chart": "concurrency curves",
+        "chart": "concurrency public-curves curves",
         "table": "concurrency speeds",
         "takeaway": "concurrency takeaway",
     },

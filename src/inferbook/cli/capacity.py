@@ -131,7 +131,9 @@ def _show(found: Answer) -> None:
         memory = f"{found.predicted.low_gib:.1f} to {found.predicted.high_gib:.1f} GiB per GPU"
         lines.append(("Likely range", f"{count}, with a KV cache of {memory}"))
         lines.append(("Weights", sizing_options.weights_text(found.weights)))
-        overhead = f"{found.predicted.overhead_gib:.1f} GiB per GPU, with --max-num-seqs {facts['max_num_seqs']}"
+        overhead = (
+            f"{found.predicted.overhead_gib:.1f} GiB per GPU, with batches of up to {facts['max_num_seqs']:,} requests"
+        )
         lines.append(("vLLM's overhead", f"{overhead} and a warm compile cache"))
     if found.model.checkpoint or found.model.scheme:
         lines.append(("Checkpoint", sizing_options.checkpoint_text(found.model)))

@@ -109,7 +109,7 @@ def test_auto_means_fp8_where_the_checkpoint_declares_it():
         ("llama-3.3-70b", {"tp": 8, "dcp": 2}, "needs tp 16"),
         ("gemma4-31b", {"tp": 2, "dcp": 2}, "sliding windows"),
         ("llama-3.1-8b", {"pp": 33}, "32 layers"),
-        ("deepseek-v4-flash", {"version": (0, 19)}, "from 0.20"),
+        ("deepseek-v4-flash", {"version": (0, 19)}, "vLLM 0.20 and later"),
         ("llama-3.1-8b", {"tp": 0}, "tp: 0"),
         ("llama-3.1-8b", {"kv_dtype": "fp7"}, "Did you mean 'fp8'"),
     ],

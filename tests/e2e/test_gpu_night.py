@@ -31,7 +31,7 @@ FAULTS = {
 }
 FAULTS |= {"Gemma-4-26B-A4B-NVFP4": "storm", "Qwen3.6-27B ": "cached"}
 CHARTS = {
-    "overview": "headline",
+    "overview": "public-curves",
     **dict.fromkeys(["economics", "concurrency", "long-context", "power", "scaling"], "curves"),
     **dict.fromkeys(["conversations", "trace"], "timelines"),
     "goodput": "attainment",
@@ -81,7 +81,7 @@ def test_make_book_on_a_gpu_node(node, monkeypatch):
     written = (path for path in node.root.glob("_build/html/**/*") if path.suffix in (".html", ".txt", ".csv"))
     html = "".join(path.read_text() for path in written)
     assert str(node.root.parent) not in html
-    assert "Self-Hosted LLM Inference" not in page(node.root, "overview").partition("The cards do not")[0]
+    assert "We have no RTX PRO 6000" not in page(node.root, "overview")
     assert re.search(r"the difference from the articles is .* measured", page(node.root, "claims"))
     assert browser.faults(node.root / "_build/html") == []
 

@@ -33,7 +33,8 @@ REPLICAS = (
 _KV_DTYPES = ("bf16", "fp8")
 # The script interpolates linearly between these points.
 _BATCHES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024)  # of a step that only decodes
-_MIXED_BATCHES, _CHUNKS = (0, 32, 256, 1024), (1, 32, 128, 512, 1024, 2048, 4096, 8192)  # of one that also prefills
+_MIXED_BATCHES = (0, 32, 256, 1024)  # of a step that also prefills a chunk of prompt tokens
+_CHUNKS = (1, 8, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
 _CACHE_BATCHES, _LENGTHS = (1, 3, 6, 12, 1024), (1, 1024, 2048, 8192, 2**20)  # for attention, which has few bends
 
 
@@ -115,6 +116,7 @@ def _model(model: Model, quantizations: Sequence[Format], card: Card, constants:
             case = Case(model, card, quantizations[0], serving, Load(1, 1, 1))
             attention[serving.tp][dtype] = _attention(case, constants)
     return {
+        "launchMicroseconds": work.layer_counts(model).launches * constants.launch_us,
         "longest": model.architecture.max_context,
         "prefixCaching": servings["1gpu"].caches_prefixes(model.architecture),
         "quantizations": found,
@@ -142,6 +144,7 @@ def _footprint(model: Model, serving: Serving) -> list[object]:
 
 def _microseconds(case: Case, constants: Constants, steps: Sequence[tuple[int, int, step.Mix]]) -> Any:
     """An array with the time of each step, given as its decoding requests, its prompt tokens and their attention."""
+    constants = replace(constants, launch_us=0)  # launching kernels overlaps the whole step, so the script adds it last
     demands = [step.passes(case, batch, chunk, mix=mix)[0][1] for batch, chunk, mix in steps]
     return 1e6 * sum(step.seconds(step.Demand(*np.array(demands, dtype=float).T), constants))
 

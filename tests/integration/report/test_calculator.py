@@ -82,6 +82,7 @@ def random_cases(form, count):
         layout, kv_dtype = Layout.parse(replica), draw.choice(["", "bf16", "fp8"])
         gpus = layout.gpus if layout.ep else draw.choice([size for size in (1, 2, 4, 8) if size >= layout.gpus])
         prompt, output, concurrency = (int(2 ** draw.uniform(*powers)) for powers in ((6, 16.8), (5, 12), (0, 10)))
+        concurrency = max(concurrency, layout.dp)
         cached = draw.choice([0, int(prompt * draw.uniform(0.3, 0.95))])
         server = {"model": name, "quantization": quantization, "gpus": gpus, "layout": replica, "kv": kv_dtype}
         shown = figures(form, **server, prompt=prompt, cached=cached, output=output, concurrency=concurrency)
@@ -101,15 +102,11 @@ def test_capacity_and_speeds_are_those_of_the_python_models(form):
         assert shown["capacity"] == capacity.whole_sessions(case.model, case.serving, case.load.context, case.left.gib)
         speeds = predict(case).speeds
         errors.append({name: abs(shown[name] / getattr(speeds, name.removeprefix("mean_")) - 1) for name in ERRORS})
-        errors[-1]["case"] = (
-            f"{case.model.id} {case.format} {case.serving.tp} {case.serving.pp} {case.serving.dp} {case.serving.ep} {case.load}"
-        )
     errors = pd.DataFrame(errors)
-    print(errors.describe(percentiles=[0.5, 0.9, 0.99]))
-    [print(errors.nlargest(6, n).to_string()) for n in ERRORS]
+    print(errors.describe(percentiles=[0.5, 0.9]))
     assert len(errors) > 200
-    assert errors[list(ERRORS)].median().max() < 0.01
-    assert {name: worst for name, worst in errors[list(ERRORS)].max().items() if worst > ERRORS[name]} == {}
+    assert errors.median().max() < 0.01
+    assert {name: worst for name, worst in errors.max().items() if worst > ERRORS[name]} == {}
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -263,6 +260,11 @@ def test_another_model_keeps_the_quantization_and_says_if_it_lacks_it(form):
     form.select_option("[name=model]", "gpt-oss-120b")
     assert form.input_value("[name=quantization]") == "nvfp4"
     assert problems(form) == ["Quantization: no NVFP4 checkpoint of gpt-oss-120b is listed. Choose MXFP4."]
+
+
+def test_expert_parallelism_needs_a_request_for_each_gpu(form):
+    assert figures(form, gpus=4, layout="dp4+ep", concurrency=3) == {}
+    assert "at least one request for each GPU" in problems(form)[0]
 
 
 def test_other_hardware_drops_an_own_throughput(form):

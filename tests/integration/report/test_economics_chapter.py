@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import ROOT, text_of
+from support import ONE, ROOT, text_of
 
 import inferbook
 from inferbook.analysis.tables import economics
@@ -126,7 +126,7 @@ def test_without_a_rent_the_report_is_priced_by_owning(priced):
 def test_the_takeaway_follows_the_apis_price(shown, priced):
     assert "cheaper than the API from 310,724 requests a month" in shown["takeaway"]
     cheap = priced(re.sub(r"put_price: [\d.]+", "put_price: 0.001", PRICES)).outputs()
-    assert "The API is cheaper even at full utilization" in cheap["takeaway"]
+    assert "The API is cheaper even if the GPUs are busy" in cheap["takeaway"]
     assert "never" in cheap["break-even"].html
 
 
@@ -142,3 +142,43 @@ def test_without_a_throughput_nothing_is_priced(node, monkeypatch):
     shown = Notebook("economics", inferbook.run("experiments/x.yml", measure=False)).outputs()
     assert "No configuration on a known number of GPUs" in shown["takeaway"]
     assert "No configuration on GPUs has both" in shown["break-even"]
+
+
+def test_staff_give_a_volume_a_utilization_and_a_cost(shown):
+    row = shown["by-staff"].frame.set_index("users").loc[50]
+    tokens = 50 * 30 * 176 * 1024
+    assert row["million_tokens"] == pytest.approx(tokens / 1e6)
+    assert row["cost"] == pytest.approx(1400 / tokens * 1e6)
+    assert row["utilization"] == pytest.approx(tokens / 1455 / 2_592_000, rel=0.01)
+
+
+def test_staff_who_exceed_the_peak_in_their_working_hours_get_more_gpus(shown):
+    # 500 users ask for 4,267 tok/s, which over the whole month would be less than one GPU's 1,455.
+    assert shown["by-staff"].frame.set_index("users").loc[500, "gpus"] == 3
+
+
+def test_the_takeaway_gives_the_first_pages_cost(shipped, shown):
+    first = Notebook("overview", shipped).output("choices").frame.iloc[0]
+    assert f"{first['title']} in NVFP4 costs ${first['cost']:.2f} per 1M output tokens" in shown["takeaway"]
+
+
+def test_the_highest_throughputs_never_splice_two_configurations(shown):
+    figures = shown["headline-table"].frame.set_index(["title", "workload"])["mean"]
+    # The 55,900 tok/s of its prefill are another configuration's, and so are the 17,100 of the dense model on one GPU.
+    assert figures["Qwen3.6-35B-A3B"].to_dict() == {"concurrent-decode": 12000}
+    assert figures["Qwen3.8-27B"].to_dict() == {"concurrent-decode": 4000, "prefill": 15700}
+
+
+def test_a_throughput_that_may_be_inflated_wins_nothing_and_a_lowered_one_keeps_its_mark(node, monkeypatch):
+    monkeypatch.chdir(node.root)
+    node.write("cached", "storm", workloads=ONE)
+    node.fault(cached="cached", storm="storm")
+    node.run()
+    shown = Notebook("economics", inferbook.run("experiments/x.yml", "results/local", measure=False)).outputs()
+    assert shown["headline-table"].frame["model"].tolist() == ["storm"]
+    assert re.search(r"\d†", shown["headline-table"].html)
+    assert "† preemption storm" in shown["headline"].figure.axes[0].get_yticklabels()[0].get_text()
+    assert shown["by-utilization"].frame["model"].tolist() == ["storm"]
+    assert re.search(r"\d†", shown["takeaway"])
+    assert "† cached prompts" in shown["by-workload"].html
+    assert "† preemption storm" in " ".join(text.get_text() for text in shown["curves"].figure.legends[0].get_texts())

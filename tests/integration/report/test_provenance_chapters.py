@@ -74,13 +74,13 @@ def test_experiments_with_the_same_workloads_share_a_table(shipped):
     }
 
 
-@pytest.mark.parametrize("name", ["method", "sources", "this-machine", "overview", "economics", "calculator", "claims"])
+@pytest.mark.parametrize("name", ["method", "sources", "this-machine", "economics", "claims"])
 def test_a_chapter_runs_on_an_experiment_without_plain_workloads_or_runs(chapter, name):
     assert "Takeaway" in chapter(name, "experiments/conversations.yml")["takeaway"]
 
 
 def test_imported_text_stays_text_and_enters_no_ranking(node, chapter):
-    before, markup = chapter("overview", "experiments"), "<img src=x onerror=alert(1)>"
+    before, markup = chapter("economics", "experiments"), "<img src=x onerror=alert(1)>"
     totals = {"completed": 4, "duration": 2, "total_input_tokens": 64, "total_output_tokens": 40}
     (node.root / "r.json").write_text(json.dumps(totals | {"model_id": markup, "gpu_name": markup, "num_prompts": 5}))
     answer(f"import r.json --source '{markup}'")
@@ -90,7 +90,7 @@ def test_imported_text_stays_text_and_enters_no_ranking(node, chapter):
     assert (run.output_tok_s, run.mean_input_tokens, run.mean_output_tokens) == (20, 16, 10)
     assert "Requests that failed: 1." in run.status_note
     assert run.unstated == "parallelism, quantization, engine, flags"
-    assert chapter("overview", "experiments")["headline-table"].html == before["headline-table"].html
+    assert chapter("economics", "experiments")["headline-table"].html == before["headline-table"].html
 
 
 def test_the_shipped_smoke_run_never_passes_for_this_machine(node, chapter):

@@ -108,7 +108,7 @@ def test_no_texts_overlap_in_a_chart(shown, cell):
 
 
 def test_the_first_page_has_the_finding(shipped):
-    assert "16 of 17 quantized checkpoints" in Notebook("overview", shipped).output("quality-findings")
+    assert "16 of 17 quantized checkpoints" in Notebook("overview", shipped).output("takeaway")
 
 
 def test_a_plan_states_the_published_accuracy_without_preferring_by_it(tmp_path, monkeypatch):
@@ -126,6 +126,7 @@ def test_the_cheapest_that_is_no_worse_is_recommended(project, fp8, nvfp4, best)
     project.grade(bf16="same", fp8=fp8, nvfp4=nvfp4)
     found = {
         "overview": project.output("overview", "choices").frame["quantization"].iloc[0],
+        "benchmarks": project.output("overview", "benchmarked").frame["quantization"].iloc[0],
         "economics": project.output("economics", "by-utilization").frame["quantization"].iloc[0],
         "plan": answer(PLAN)["ranked"][0]["quantization"],
     }
@@ -133,14 +134,13 @@ def test_the_cheapest_that_is_no_worse_is_recommended(project, fp8, nvfp4, best)
 
 
 def test_before_any_grading_the_cheapest_is_recommended(project):
-    assert project.output("overview", "choices").frame["quantization"].iloc[0] == "nvfp4"
+    assert project.output("overview", "benchmarked").frame["quantization"].iloc[0] == "nvfp4"
 
 
-def test_a_card_states_the_accuracy_kept_and_names_what_it_passed_over(project):
+def test_a_card_states_the_accuracy_kept(project):
     project.grade(bf16="same", fp8="same", nvfp4="worse")
     cards = text_of(project.output("overview", "cards"))
     assert "100.0% of BF16's accuracy measured" in cards
-    assert f"(NVFP4 1 GPU) would win, but for its accuracy. It keeps {410 / 450:.1%}" in cards
 
 
 def test_a_plan_ranks_the_unproven_before_the_worse_and_takes_a_tolerance(project):
@@ -178,7 +178,7 @@ def test_a_server_that_answers_garbage_is_no_baseline(project):
     assert quality.against_baseline(project.results()).empty
 
 
-@pytest.mark.parametrize(("notebook", "cell"), [("overview", "choices"), ("economics", "by-utilization")])
+@pytest.mark.parametrize(("notebook", "cell"), [("overview", "benchmarked"), ("economics", "by-utilization")])
 def test_the_fastest_server_wins_nothing_if_it_answers_garbage(project, notebook, cell):
     add_throughput(project.runs, run_for(project.speed, "qwen3.8-27b/nvfp4/1gpu", "concurrent-decode"), 1, GARBAGE)
     assert project.output(notebook, cell).frame["quantization"].iloc[0] == "fp8"

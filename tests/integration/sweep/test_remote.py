@@ -72,7 +72,7 @@ def test_nothing_of_this_machine_is_credited_to_it(node, server, study):
     run_pages.write(study(), pages := node.root / "pages")
     shown = "".join(path.read_text() for path in pages.iterdir())
     assert [word for word in ("Fake", "the-key", server.url, "8 of 8") if word in shown] == ["8 of 8"]
-    assert not cell(study(), "overview", "choices")
+    assert not cell(study(), "overview", "benchmarked")
 
 
 def test_its_runs_have_a_setup_only_if_the_user_stated_its_configuration(node, server):

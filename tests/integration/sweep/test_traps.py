@@ -98,7 +98,7 @@ def test_warnings_follow_a_run_into_every_table_and_chart(node, study):
     assert set(figures(found).query("rankable")["model"]) == {"few-at-once", "storm"}
     assert re.search(r"\d†", family.output("takeaway"))
     assert re.search(r"\d†", economics.output("takeaway"))
-    for chart in (family.output("trade-off"), economics.output("curves"), cell(found, "overview", "headline")):
+    for chart in (family.output("trade-off"), economics.output("curves"), economics.output("headline")):
         assert "† preemption storm" in chart.caption.html
 
 

@@ -71,8 +71,9 @@ function readFields() {
 }
 
 // Returns the kinds of replica into which the model can be split on so many GPUs.
-function layoutsOf(model, gpus) {
-  const fills = ({ gpus: size, dp }) => (dp > 1 ? size === gpus : size <= gpus);
+// The step times of expert parallelism hold only if every GPU has a request.
+function layoutsOf(model, gpus, concurrency = Infinity) {
+  const fills = ({ gpus: size, dp }) => (dp > 1 ? size === gpus && size <= concurrency : size <= gpus);
   return Object.keys(model.footprints).filter((layout) => fills(data.replicas[layout]));
 }
 
@@ -94,6 +95,8 @@ function checkTogether(given) {
   if (given.layout && given.gpus && !layoutsOf(model, Number(given.gpus)).includes(given.layout)) {
     const split = `${model.title} cannot run as ${given.layout.toUpperCase()} on ${counted(given.gpus, "GPU")}`;
     complain(`${split}. Choose another, or “Best for this load”.`, "layout");
+  } else if (given.layout && given.concurrency < data.replicas[given.layout].dp) {
+    complain("with expert parallelism, give at least one request for each GPU.", "concurrency");
   }
 }
 
@@ -189,7 +192,7 @@ function answer(given) {
   const gpus = Number(given.gpus);
   const server = { model, quantization, gpus, kvDtype: given.kv || quantization.kvDtype, context: given.context ?? prompt + output };
 
-  const layouts = given.layout ? [given.layout] : layoutsOf(model, gpus);
+  const layouts = given.layout ? [given.layout] : layoutsOf(model, gpus, concurrency);
   const deployments = layouts.map((layout) => deploy(data, server, layout, load)).filter(Boolean);
   if (!deployments.length) {
     const remedy = "Give each replica more GPUs, or choose a smaller quantization or a shorter prompt.";

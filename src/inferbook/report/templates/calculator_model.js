@@ -23,7 +23,7 @@ function requestsHeld([blockBytes, ...groups], cacheBytes, context) {
 }
 
 // Returns the seconds of a step that advances `batch` requests and prefills `chunk` tokens, as sizing.speed.step.step.
-function stepSeconds({ grid, engine }, { steps, attention }, load, batch, chunk) {
+function stepSeconds({ grid, engine }, { steps, attention, launch }, load, batch, chunk) {
   let microseconds = interpolate(grid.batches, steps.decode, batch);
   if (chunk) {
     const wholeChunk = interpolate(grid.lengths, attention.prefill, load.prompt - load.prefilled / 2);
@@ -34,7 +34,7 @@ function stepSeconds({ grid, engine }, { steps, attention }, load, batch, chunk)
     const context = load.prompt + load.output / 2;
     microseconds += interpolateTable(grid.cacheBatches, grid.lengths, attention.decode, batch, context);
   }
-  return microseconds / 1e6;
+  return (chunk ? (microseconds ** 4 + launch ** 4) ** 0.25 : microseconds) / 1e6;
 }
 
 // Counts the steps in which a batch of requests is served under a steady load, as sizing.speed.waves._wave.
@@ -91,7 +91,7 @@ function deploy(data, { model, quantization, kvDtype, gpus, context }, layout, l
   const engines = (gpus / replica.gpus) * replica.dp;
   const held = (bytes) => engines * Math.floor(requestsHeld(footprint.reserved, bytes, context));
   const steps = quantization.steps[replica.pp > 1 ? "1gpu" : layout];
-  const times = { steps, attention: model.attention[replica.tp][kvDtype] };
+  const times = { steps, attention: model.attention[replica.tp][kvDtype], launch: model.launchMicroseconds };
   const mostRunning = requestsHeld(footprint.running, mostBytes, load.prompt + Math.floor(load.output / 2));
   const sure = engines * Math.floor(requestsHeld(footprint.running, likelyBytes, load.prompt + load.output));
   return {

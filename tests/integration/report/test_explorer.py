@@ -55,6 +55,15 @@ def test_prefill_has_no_output_throughput_per_gpu(points):
     assert set(points.query("workload == 'prefill'")["tok_s_per_gpu"].isna()) == {True}
 
 
+def test_a_run_that_fits_two_experiments_is_one_point(node, study):
+    for name in ("x", "y"):
+        node.write(file=f"experiments/{name}.yml", workloads=ONE, repeats=1)
+    node.run()
+    loaded = study("experiments")
+    assert len(loaded.summary.query("model == 'a' and metric == 'tok_s'")) == 2
+    assert explorer.points(loaded).query("model == 'a'")["tok_s"].count() == 1
+
+
 def test_a_misspelt_metric_is_refused(points):
     with pytest.raises(InputError, match="Did you mean 'ttft_ms'"):
         report.explorer(points, "ttft_m", "tok_s")

@@ -103,6 +103,9 @@ def points(results: Results) -> pd.DataFrame:
     summary = results.summary_by_series
     means = summary.pivot(columns="metric", values="mean").reindex(columns=list(METRICS))
     table = summary.loc[~summary.index.duplicated(), _DESCRIPTION].join(means)
+    # A run that fits several experiments is in the summary once for each.
+    repeated = table.duplicated(["source", "link", *_TITLES["Settings"], *METRICS])
+    table = table[~repeated | (table["evidence"] != "measured")]
     speeds = benchmarks.with_speeds(table[[*METRICS, "concurrency", "gpus"]].copy())
     decodes = (table["workload"] != PREFILL) & (table["output_len"].fillna(0) != 1)
     table["tok_s_per_gpu"] = speeds["tok_s_per_gpu"].where(decodes & (table["gpus"].fillna(0) > 0))

@@ -153,6 +153,21 @@ def test_a_metric_without_a_partner_is_reached_by_model_and_leads_to_its_article
 
 
 @pytest.mark.browser
+def test_the_page_is_not_searched_again_for_each_marker(page):
+    page.evaluate("""() => {
+      window.searches = 0;
+      const search = Element.prototype.querySelectorAll;
+      Element.prototype.querySelectorAll = function (selector) {
+        searches += this.matches(".points");
+        return search.call(this, selector);
+      };
+    }""")
+    choose(page, x="ttft_ms_unstated", y="tpot_ms_unstated")
+    assert page.locator(".explorer .point").count() > 900
+    assert page.evaluate("searches") < 200
+
+
+@pytest.mark.browser
 def test_an_imported_runs_names_stay_text(page):
     choose(page, evidence="imported", x="title", colour="source")
     point_at_a_marker(page)

@@ -55,6 +55,15 @@ def test_prefill_has_no_output_throughput_per_gpu(points):
     assert set(points.query("workload == 'prefill'")["tok_s_per_gpu"].isna()) == {True}
 
 
+def test_a_run_that_fits_two_experiments_is_one_point(node, study):
+    for name in ("x", "y"):
+        node.write(file=f"experiments/{name}.yml", workloads=ONE, repeats=1)
+    node.run()
+    loaded = study("experiments")
+    assert len(loaded.summary.query("model == 'a' and metric == 'tok_s'")) == 2
+    assert explorer.points(loaded).query("model == 'a'")["tok_s"].count() == 1
+
+
 def test_a_misspelt_metric_is_refused(points):
     with pytest.raises(InputError, match="Did you mean 'ttft_ms'"):
         report.explorer(points, "ttft_m", "tok_s")
@@ -141,6 +150,21 @@ def test_a_metric_without_a_partner_is_reached_by_model_and_leads_to_its_article
     assert "US$ per month): 2,800" in page.inner_text(".explorer .details")
     click_there(page, "sources.html#source-self-hosted-llm-inference$")
     assert "Self-Hosted LLM Inference on" in page.inner_text(":target")
+
+
+@pytest.mark.browser
+def test_the_page_is_not_searched_again_for_each_marker(page):
+    page.evaluate("""() => {
+      window.searches = 0;
+      const search = Element.prototype.querySelectorAll;
+      Element.prototype.querySelectorAll = function (selector) {
+        searches += this.matches(".points");
+        return search.call(this, selector);
+      };
+    }""")
+    choose(page, x="ttft_ms_unstated", y="tpot_ms_unstated")
+    assert page.locator(".explorer .point").count() > 900
+    assert page.evaluate("searches") < 200
 
 
 @pytest.mark.browser

@@ -1,6 +1,6 @@
 # docs/experiments.md explains every key. `named_by` lists the configurations that each cited article describes.
 # Where an article does not state a setting, we inferred it.
-title: Other models, and four or eight cards
+title: Other models, and four or eight GPUs
 workloads: standard
 repeats: 3
 

@@ -36,7 +36,7 @@ def coverage(results: Results, family: bool = False) -> Html:
     running = measured.loc[measured["running"], "source"].unique()
     started = Counter(measured.loc[~measured["running"], "source"])
     subject = "this experiment" if matrix["experiment"].nunique() == 1 else "these experiments"
-    unmeasured = f"inferbook has not measured {subject} ({total}), which `make book` does on a GPU node."
+    unmeasured = f"inferbook has not measured {subject} ({total}). On a GPU node, `make book` does so."
     return passage(
         [say(f"inferbook ran {number} of {total} on {source}.", "measured") for source, number in started.items()],
         [say(f"The workloads ran on the {source}.", "measured") for source in running],
@@ -63,7 +63,7 @@ def basis(results: Results, *further: Part) -> Html:
     parts = [coverage(results, family and len(names) > 1)]
     if len(titles):
         cited = " and ".join(f"“{title}”" for title in titles)
-        parts.append(say(f"Figures are quoted from {cited}, whose workloads differ from ours.", "published"))
+        parts.append(say(f"Figures are quoted from {cited}, whose workloads may differ from ours.", used))
     if results.outdated:
         runs = formats.count(results.outdated, "stored run")
         parts.append(say(f"This page leaves out {runs} whose settings are no longer in the experiment files."))

@@ -206,7 +206,8 @@ def test_the_chapter_shows_measured_verdicts_and_chooses_by_them(project):
 
 
 def test_the_takeaway_names_the_cheapest_configuration_that_is_no_worse(project):
-    project.grade(bf16="same", fp8="same", nvfp4="worse")
+    project.grade(bf16="same", layout="tp2")  # each run takes as long, so two GPUs cost more
+    project.grade(fp8="same", nvfp4="worse")
     assert "FP8 1 GPU is the cheapest configuration" in project.output("quality", "takeaway")
 
 

@@ -84,7 +84,8 @@ def effects(changes: pd.DataFrame) -> pd.DataFrame:
     for (change, evidence, source), some in changes.groupby(["change", "evidence", "source"]):
         row = {"change": change, "evidence": evidence, "source": source}
         if evidence == "published":  # the page of one measured deployment would not stand for all pairs
-            row["link"] = some["link"].iloc[0]
+            inferred = (name for names in some["inferred"].dropna() for name in names.split(", ") if name)
+            row |= {"link": some["link"].iloc[0], "inferred": ", ".join(dict.fromkeys(inferred))}
         for workload, found in some.groupby("workload")["ratio"]:
             row[str(workload)] = found.median()
             if len(found) > 1:

@@ -107,7 +107,7 @@ def test_the_published_starts_that_agree_are_counted(sizes):
 def test_the_start_that_misses_is_shown_with_its_reason(sizes):
     [miss] = sizes.output("starts").frame.query("error > 0.01").itertuples()
     assert (miss.model, miss.max_concurrency, round(miss.predicted, 2)) == ("nemotron-3-nano", 6.17, 18.67)
-    assert "the smaller" in miss.remarks
+    assert "the smaller" in miss.note
 
 
 def test_the_errors_of_the_kv_cache_memory(sizes):

@@ -130,6 +130,14 @@ def test_the_shipped_charts_are_legible(name):
     assert [chart.alt for chart in charts if overlaps(chart) or len(chart.figure.axes) > 4] == []
 
 
+@pytest.mark.parametrize("name", CHAPTERS[:-1])
+def test_a_chapter_has_a_takeaway_with_no_data_of_its_own(name):
+    results = tracked(name)
+    unused = next(one for one in results.observations if one.dataset == "power-sweep")
+    other = tracked("power").experiments  # they have none of these workloads
+    assert "Takeaway" in Notebook(name, replace(results, observations=[unused], experiments=other)).output("takeaway")
+
+
 def test_a_simulated_trace_is_slower_when_it_is_replayed_faster():
     usual, faster = shipped("trace").output("simulated").frame["tpot_ms_p50"]
     assert usual < faster

@@ -51,7 +51,7 @@ CELLS: dict[str, dict[str, str]] = {
     },
     "hardware": {
         "sheet": "hardware data-sheets",
-        "table": "hardware fewest",
+        "table": "hardware uses fewest",
         "errors": "hardware errors",
         "takeaway": "hardware takeaway",
     },
@@ -59,7 +59,6 @@ CELLS: dict[str, dict[str, str]] = {
     "limits": {
         "evidence": "limits evidence",
         "traffic": "limits traffic",
-        "errors": "limits capacity-errors speed-errors",
         "takeaway": "limits takeaway",
     },
     "machine": {
@@ -70,7 +69,7 @@ CELLS: dict[str, dict[str, str]] = {
         "takeaway": "this-machine takeaway",
     },
     "method": {
-        "workloads": "method workloads",
+        "workloads": "method workloads other-workloads",
         "sources": "sources articles",
         "figures": "sources figures",
         "takeaway": "method takeaway",
@@ -146,7 +145,7 @@ CELLS: dict[str, dict[str, str]] = {
         "example_chart": "speed time-spent",
         "example": "speed example",
         "constants": "speed constants",
-        "errors": "speed errors",
+        "errors": "speed main-errors errors",
         "residual_chart": "speed ratios",
         "residuals": "speed points",
         "takeaway": "speed takeaway",
@@ -227,6 +226,11 @@ def _replay_takeaway(study: Results) -> Any:
     return _cells("conversations takeaway" if "conversations" in kinds else "trace takeaway", study)
 
 
+def _prediction_errors(*arguments: object, **keywords: object) -> Outputs:
+    specs = ("limits capacity-errors", "speed agreement")
+    return Outputs(tuple(_cells(spec, *arguments, **keywords) for spec in specs))
+
+
 def _claims(source: str) -> Any:
     return _cells(f"claims {_one_of(source, 'two-cards', '4090s', 'four-cards', 'eight-cards')}")
 
@@ -242,6 +246,7 @@ _OTHERS: dict[str, dict[str, Callable[..., Any]]] = {
     "trouble": {"failures": _failures},
     "costs": {"load_prices": sections.load_prices},
     "claims": {"table": _claims},
+    "limits": {"errors": _prediction_errors},
     "traffic": {},
     "traffic.replay": {"takeaway": _replay_takeaway},
     "traffic.common": {

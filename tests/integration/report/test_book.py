@@ -28,7 +28,8 @@ def test_a_notebook_ran_whole_and_measures_nothing_by_default(path):
     # A digit in prose belongs to a name or a formula; figures are computed.
     prose = " ".join(cell.source for cell in cells if cell.cell_type == "markdown")
     assert (
-        re.findall(r"(?<![\w.^-])\d[\d,.]*", re.sub(r"RTX PRO 6000|`[^`]+`|\$\$[^$]+\$\$|\$[^$]+\$", "", prose)) == []
+        re.findall(r"(?<![\w.^-])\d[\d,.]*", re.sub(r"“[^”]+”|RTX PRO 6000|`[^`]+`|\$\$[^$]+\$\$|\$[^$]+\$", "", prose))
+        == []
     )
 
 

@@ -44,7 +44,7 @@ def options(decision: Decision) -> pd.DataFrame:
                 "payback_months": option.payback_months,
                 "payback": wording.payback(option, decision),
                 "headroom": sizing.headroom if sizing else None,
-                "accuracy": sizing.accuracy_cell if sizing else None,
+                "accuracy": sizing.accuracy_statement if sizing else None,
                 "configuration": sizing.setup.label if sizing else None,
             }
         )

@@ -1,7 +1,7 @@
 """GPUs and the server around them: data sheets, the deployments that meet a need, power feeds and fine-tuning."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pandas as pd
 
@@ -38,10 +38,11 @@ def meeting(needs: pd.DataFrame, gpu_counts: Sequence[int]) -> pd.DataFrame:
         load = Load(row["input_len"], row["output_len"], row["concurrency"])
         choices, _ = ranking.rank(offered, ranking.Need(load, load.context, tpot_ms=row["slo_tpot_ms"]))
         for choice in choices:
-            parallelism, gpus = choice.option.parallelism, choice.option.layout.gpus
-            label = labels.parallelism(parallelism, gpus)
+            parallelism, layout = choice.option.parallelism, choice.option.layout
+            replica = labels.parallelism(str(replace(layout, dp=1)), layout.tp * layout.pp)
+            label = f"{layout.dp} replicas of {replica}" if layout.dp > 1 else replica
             figures = {name: figure.value for name, figure in choice.figures.items() if figure}
-            rows.append(row | {"parallelism": parallelism, "label": label, "gpus": gpus} | figures)
+            rows.append(row | {"parallelism": parallelism, "label": label, "gpus": layout.gpus} | figures)
     added = {"parallelism": "str", "label": "str", "gpus": "int64", "output_tok_s": "float64", "tpot_ms": "float64"}
     dtypes = needs.dtypes.to_dict() | added
     return pd.DataFrame(rows, columns=list(dtypes)).astype(dtypes).assign(evidence="predicted")

@@ -179,3 +179,10 @@ def test_the_memo_has_the_users_own_words_and_the_money():
     assert title in text
     assert f"({name})" in text
     assert "$6,333" in text  # 7,776,000 requests at (2,048 x 0.30 + 100 x 2) / 1M
+    assert text.count("it is predicted to meet") == 1
+
+
+@pytest.mark.slow
+def test_the_examples_memo_has_two_pages():
+    decide(EXAMPLE, "--pdf memo.pdf")
+    assert len(pypdf.PdfReader("memo.pdf").pages) == 2

@@ -45,13 +45,25 @@ def test_the_public_sweep_has_its_caveats(chapter):
 @pytest.mark.parametrize(
     ("cap_w", "words"),
     [
-        (450, "450 W kept 100% of the throughput at 600 W on the median load, and 83% on the worst"),
-        (300, "300 W kept 86% of the throughput at 600 W on the median load, and 60% on the worst"),
-        (333, "No figure is on record for a cap of 333 W"),
+        (450, "450 W cap kept 100% of the throughput at 600 W on the median load, and 83% on the worst"),
+        (300, "300 W cap kept 86% of the throughput at 600 W on the median load, and 60% on the worst"),
+        (333, "No source gives the throughput under a cap of 333 W"),
     ],
 )
 def test_the_takeaway_is_about_the_chosen_cap(tracked, cap_w, words):
     assert words in text_of(Notebook("power", tracked, cap_w=cap_w).output("takeaway"))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "at a concurrency of 64, a 300 W cap is 23% slower than 600 W and takes 17% less energy per token",
+        f"a token takes {(1002.06 / 1557.83) / (577.39 / 90.89):.0%} of the energy",  # the source's watts over tok/s
+        "sums the watts of the host's three GPUs",
+    ],
+)
+def test_the_takeaway_gives_the_energy_per_token_with_its_caveat(chapter, words):
+    assert words in text_of(chapter.output("takeaway"))
 
 
 def test_each_cap_is_set_against_the_highest(node, study):
@@ -66,7 +78,7 @@ def test_each_cap_is_set_against_the_highest(node, study):
     assert speed["ratio_low"] < speed["ratio"] < speed["ratio_high"]
     assert speed["idle_w"] == pytest.approx(100)
     assert at_300_w.loc["power_w", "mean"] == pytest.approx(510, abs=0.5)
-    assert "Under concurrent-decode, 450 W kept 97% of the throughput" in text_of(notebook.output("takeaway"))
+    assert "at the highest cap: 97% under concurrent-decode" in text_of(notebook.output("takeaway"))
     assert overlaps(notebook.output("curves")) == []
 
 

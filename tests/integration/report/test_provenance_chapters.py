@@ -3,6 +3,7 @@
 import json
 import platform
 
+import pandas as pd
 import pytest
 from support import ONE, ROOT, answer
 
@@ -66,7 +67,9 @@ def test_this_machines_versions_show_only_beside_its_results(shipped, sources):
 
 
 def test_experiments_with_the_same_workloads_share_a_table(shipped):
-    table = Notebook("method", shipped).output("workloads").frame.query("workload == 'concurrent-decode'")
+    method = Notebook("method", shipped)
+    table = pd.concat(method.output(cell).frame for cell in ["workloads", "other-workloads"])
+    table = table.query("workload == 'concurrent-decode'")
     assert dict(zip(table["heading"], table["tokens"], strict=True)) == {
         "gemma, nemotron, other-models, qwen-dense, qwen-moe: 3 repeats": 1_200_000,
         "power: 3 repeats": 307_200,
@@ -96,7 +99,7 @@ def test_imported_text_stays_text_and_enters_no_ranking(node, chapter):
 def test_the_shipped_smoke_run_never_passes_for_this_machine(node, chapter):
     shown = chapter("this-machine", SMOKE)
     assert "was not measured" in shown["basis"]
-    assert "In the shipped run, 51 of 51 requests completed. Every run passed" in shown["takeaway"]
+    assert "that ships with inferbook, 51 of 51 requests completed. Every run passed" in shown["takeaway"]
     node.cli("run", SMOKE)
     shown = chapter("this-machine", SMOKE)
     assert "was not measured" not in shown["basis"]
@@ -116,7 +119,7 @@ def test_a_smoke_test_that_failed_says_so(node, chapter, fault, completed):
     node.fault(a=fault)
     node.run(code=1)
     shown = chapter("this-machine", "experiments/x.yml")
-    assert f"{completed} of 8 requests completed. See above for what went wrong" in shown["takeaway"]
+    assert f"{completed} of 8 requests completed. This page lists what went wrong" in shown["takeaway"]
     assert shown["throughput"].frame[["sent", "completed"]].to_numpy().tolist() == [[8, completed]]
     assert len(shown["problems"].frame) >= 1
     assert str(node.root) not in described(shown)["Command"]

@@ -162,7 +162,7 @@ def test_the_gpu_and_the_length_move_the_sizes(shipped):
 def test_the_room_chapter_works_the_articles_example(room):
     assert "83.04 GiB" in room.output("rule")
     assert "105 concurrent requests, or 211" in room.output("rule")
-    assert "3.4 kW, for which the smallest feed is 230 V 32 A" in room.output("takeaway")
+    assert "3.4 kW, and needs a 230 V 32 A" in room.output("takeaway")
 
 
 def test_a_failed_gpu_takes_its_whole_replica(room):
@@ -199,8 +199,8 @@ def test_no_texts_overlap_in_the_charts(sizes, room):
 @pytest.mark.parametrize(
     ("cell", "words"),
     [
-        ("evidence", "0 throughputs measured on GPUs, and 41 published by others. Of the 29 configurations"),
-        ("evidence", "14 leave their quantization or parallelism unstated"),
+        ("evidence", "41 throughputs published by others, and none that inferbook measured"),
+        ("evidence", "For 14 of the 29 published configurations"),
         ("traffic", "4% of its benchmark throughput"),
         ("capacity-errors", "18 of 19 logs"),
         ("takeaway", "No GPU throughput in this report was measured"),

@@ -57,7 +57,7 @@ def test_the_errors_are_given_for_each_figure_and_kind_of_load(speed):
 
 def test_the_takeaway_gives_the_interval(speed):
     low, high = fit.load().factors["output_tok_s"]
-    assert f"Plan for {low:.0%} to {high:.0%} of a prediction" in speed.output("takeaway")
+    assert f"Plan for {low:.0%} to {high:.0%} of a predicted throughput" in speed.output("takeaway")
 
 
 def test_what_limits_one_gpu_changes_with_the_load(speed):
@@ -96,8 +96,8 @@ def test_the_articles_four_prefill_figures_are_predicted_within_25_percent(speed
 
 def test_the_articles_errors_are_summed_up_by_phase(speed):
     text = text_of(speed.output("agreement"))
-    assert "12 decode throughputs, the speed model's median error is 7%" in text
-    assert "4 prefill throughputs, the speed model's median error is 15%" in text
+    assert "12 published decode throughputs, the median error is 7%" in text
+    assert "4 published prefill throughputs, the median error is 15%" in text
 
 
 def test_a_measured_figure_is_held_to_the_prediction_for_its_gpu(node, monkeypatch):
@@ -139,18 +139,36 @@ def test_no_texts_overlap_in_the_charts(speed, scaling):
 
 
 def test_no_gpu_is_offered_for_weights_that_it_cannot_hold(hardware):
-    offered = hardware.output("fewest").frame.query("model == 'deepseek-r1'").dropna(subset="mean")
+    offered = hardware.output("fewest").frame.query("model == 'deepseek-r1'").dropna(subset="gpus")
     assert offered[["gpu", "parallelism"]].to_numpy().tolist() == [["h200", "tp8"]]
 
 
 def test_the_fewest_gpus_for_each_use(hardware):
     ours = hardware.output("fewest").frame.query("gpu == 'rtx-pro-6000-server'")
-    assert ours["mean"].fillna(0).tolist() == [1, 1, 4, 1, 8, 0]
+    assert ours["gpus"].fillna(0).tolist() == [1, 1, 4, 1, 8, 0]
+
+
+def test_the_grid_shows_each_count_under_its_gpu(hardware):
+    [axes] = hardware.output("chart").figure.axes
+    names = [label.get_text().replace("\n", " ") for label in axes.get_xticklabels()]
+    counts = [text.get_text() for text in axes.texts]
+    assert counts[names.index("RTX PRO 6000 Server") :: len(names)] == ["1", "1", "4", "1", "8", "over 8"]
+
+
+def test_no_texts_overlap_in_the_grid(hardware):
+    assert overlaps(hardware.output("chart")) == []
+
+
+def test_replicas_are_named_in_words(hardware):
+    assert hardware.output("uses").frame.query("gpus > 1")["label"].tolist() == [
+        "4 replicas of 1 GPU",
+        "4 replicas of TP2",
+    ]
 
 
 @pytest.mark.parametrize(
     ("slo_tok_s", "words"),
-    [(20, "1 × H200 SXM will do for chat"), (45, "2 × H200 SXM will do for chat"), (5000, "So it does on the other")],
+    [(20, "1 × H200 SXM is enough for chat"), (45, "2 × H200 SXM is enough for chat"), (5000, "No other GPU here")],
 )
 def test_a_stricter_slo_takes_more_gpus(shipped, slo_tok_s, words):
     uses = {"Chat": ["qwen3.8-27b", 2048, 512, 32, slo_tok_s]}

@@ -189,7 +189,7 @@ def _price(decision: Decision) -> Iterator[str]:
     yield f"The {_named(second)} would have to cost {saving:.0%} less to match the {_named(best)}."
     if isinstance(best.offer, Purchase) and second.kind != "purchase":
         months = best.offer.purchase / (second.monthly_cost - best.running_cost)
-        yield f"It is already the cheaper one if you need it for less than {months:,.1f} months, not counting resale value."
+        yield f"It is cheaper if you need it for less than {months:,.1f} months, not counting resale value."
 
 
 def assumptions(decision: Decision) -> list[str]:

@@ -72,7 +72,8 @@ class Chapters:
 
 
 def _anchor(file: Path) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", file.stem.lower()).strip("-")
+    """Without the prefix, MyST could not tell a chapter's first section from the chapter's file."""
+    return "topic-" + re.sub(r"[^a-z0-9]+", "-", file.stem.lower()).strip("-")
 
 
 def _prose(notebook: NotebookNode) -> list[NotebookNode]:

@@ -35,9 +35,9 @@ def prose(root, name):
 def test_sections_are_joined_under_the_title_and_only_headings_move_down(tmp_path):
     write(tmp_path, b="# B\n\n```sh\n# a comment\n```")
     assert prose(tmp_path, "a") == [
-        "# Both\n\n- [](#a)\n- [](#b)",
-        "(a)=\n## A\n\n### Part",
-        "(b)=\n## B\n\n```sh\n# a comment\n```",
+        "# Both\n\n- [](#topic-a)\n- [](#topic-b)",
+        "(topic-a)=\n## A\n\n### Part",
+        "(topic-b)=\n## B\n\n```sh\n# a comment\n```",
     ]
 
 
@@ -51,7 +51,7 @@ def test_sections_keep_their_own_pages_unless_the_book_asks(tmp_path):
 @pytest.mark.parametrize(
     ("link", "becomes"),
     [
-        ("[x](../book/b.md)", "[x](#b)"),
+        ("[x](../book/b.md)", "[x](#topic-b)"),
         ("[the method](method.ipynb)", "the method"),
         ("[x](mistyped.ipynb)", "[x](mistyped.ipynb)"),
     ],
@@ -63,10 +63,10 @@ def test_a_link_follows_its_chapter(tmp_path, link, becomes):
 
 def test_a_link_from_a_section_in_another_folder_starts_at_its_page(tmp_path):
     write(tmp_path, b="[x](../notebooks/start.ipynb)")
-    assert prose(tmp_path, "a")[-1] == "(b)=\n[x](start.ipynb)"
+    assert prose(tmp_path, "a")[-1] == "(topic-b)=\n[x](start.ipynb)"
 
 
 def test_a_sections_address_leads_to_its_place(tmp_path):
     write(tmp_path)
     Chapters(tmp_path, Contents(tmp_path).chapters).write_redirects(tmp_path / "html")
-    assert 'content="0; url=../notebooks/a.html#b"' in (tmp_path / "html/book/b.html").read_text()
+    assert 'content="0; url=../notebooks/a.html#topic-b"' in (tmp_path / "html/book/b.html").read_text()

@@ -23,6 +23,24 @@ document.addEventListener("DOMContentLoaded", () => {
   document.querySelectorAll(".sheet").forEach((sheet) => observer.observe(sheet));
 });
 
+// The mark of figures from several sources lists them. Without scripts it leads to the bibliography.
+document.addEventListener("click", (event) => {
+  const mark = event.target.closest("a[data-sources]");
+  if (!mark) return;
+  event.preventDefault();
+  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+  const list = make("div", { className: "cited", popover: "auto" });
+  list.append(make("strong", { textContent: "Sources of these figures" }));
+  for (const [source, links] of Object.entries(JSON.parse(mark.dataset.sources))) {
+    const link = (address, textContent) => make("a", { href: new URL(address, mark.href || location.href), textContent });
+    const files = () => [`${source}, files`, ...links.flatMap((address, i) => [" ", link(address, i + 1)])];
+    list.appendChild(make("p")).append(...(links.length > 1 ? files() : [link(links[0], source)]));
+  }
+  list.addEventListener("toggle", ({ newState }) => newState === "closed" && list.remove());
+  document.body.appendChild(list).showPopover();
+  list.querySelector("a").focus();
+});
+
 // A printed page has its folded tables and sources, but not its code.
 window.addEventListener("beforeprint", () => {
   const folded = [...document.querySelectorAll("article details:not([open], .hide)")];

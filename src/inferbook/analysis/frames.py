@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -39,9 +39,7 @@ _DTYPES |= {"label": "str", "unstated": "str", "problems": "str", "rankable": "b
 def described(observations: Sequence[Observation], problems: Mapping[str, Problems]) -> pd.DataFrame:
     """Return a row for each observation, with all columns but `metric` and `value`."""
     words = {deployment: str(found) for deployment, found in problems.items()}
-    columns: dict[str, list[object]] = {
-        name: [getattr(one, name) for one in observations] for name in observation.COLUMNS
-    }
+    columns: dict[str, list[Any]] = {name: [getattr(one, name) for one in observations] for name in observation.COLUMNS}
     columns["label"] = _labels(observations)
     columns["unstated"] = [labels.unstated(one) for one in observations]
     columns["problems"] = [words[one.deployment] for one in observations]

@@ -21,7 +21,7 @@ _LAYOUT_MEANINGS = {
 _DRAFTERS = {
     "mtp": "MTP (multi-token prediction) drafts with a head that comes with the model",
     "dflash": "DFlash drafts a whole block of tokens with a small extra model",
-    "dspark": "DSpark is one such method",
+    "dspark": "DSpark is one kind of drafter",
     "ngram": "ngram drafts by copying from the context",
 }
 

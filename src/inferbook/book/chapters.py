@@ -92,7 +92,7 @@ def _joined(chapter: Chapter, parts: Mapping[Path, NotebookNode]) -> NotebookNod
         cells += part.cells
     for number, cell in enumerate(cells):
         cell.id = f"cell-{number}"
-    metadata = next((part.metadata for part in parts.values() if part.metadata), {})
+    metadata = next((part.metadata for part in parts.values() if part.metadata), NotebookNode())
     joined: NotebookNode = nbformat.v4.new_notebook(metadata=metadata)
     joined.cells = cells
     return joined

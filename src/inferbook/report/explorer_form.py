@@ -1,6 +1,7 @@
 """The explorer's controls, and the data that book/_static/explorer.js plots."""
 
 import json
+from typing import Any
 
 import pandas as pd
 
@@ -49,7 +50,7 @@ def explorer(points: pd.DataFrame, x: str, y: str, interactive: bool = True) -> 
     )
 
 
-def _encoded(column: "pd.Series[object]") -> dict[str, list[object]]:
+def _encoded(column: "pd.Series[Any]") -> dict[str, list[Any]]:
     """Return each distinct value once, after None, and for each row the position of its value."""
     codes, values = pd.factorize(column)
     return {"values": [None, *values.tolist()], "rows": (codes + 1).tolist()}

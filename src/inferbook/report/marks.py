@@ -1,5 +1,6 @@
 """The evidence rule, in one place: every figure shows whether it is measured, published or predicted."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
@@ -26,6 +27,7 @@ class Mark:
     problems: str | None = None
     caveats: str | None = None  # of a published figure
     inferred: str | None = None  # the settings that its source does not state
+    several: str | None = None  # for figures from several sources: the links of each, as a JSON object
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
@@ -75,13 +77,14 @@ def citations(frame: pd.DataFrame) -> list[Citation]:
 
 
 def of_frame(frame: pd.DataFrame, kind: str) -> Mark:
-    """Return the mark of all of a frame's figures of one kind. It leads to their source if they have only one."""
+    """Return the mark of all of a frame's figures of one kind. It leads to their source, or to a list of them."""
     if kind != "published":
         return Mark(kind)
     rows = published_rows(frame)
     sources, links = rows["source"].unique(), rows["link"].unique()
     if len(sources) != 1 or pd.isna(sources[0]):
-        return Mark(kind)
+        cited = {one.source: one.links for one in citations(frame)}
+        return Mark(kind, several=json.dumps(cited, ensure_ascii=False) if cited else None)
     return Mark(kind, links[0] if len(links) == 1 and pd.notna(links[0]) else None, str(sources[0]))
 
 

@@ -36,7 +36,7 @@ def coverage(results: Results, family: bool = False) -> Html:
     running = measured.loc[measured["running"], "source"].unique()
     started = Counter(measured.loc[~measured["running"], "source"])
     subject = "this experiment" if matrix["experiment"].nunique() == 1 else "these experiments"
-    unmeasured = f"inferbook has not measured {subject} ({total}). On a GPU node, `make book` does so."
+    unmeasured = f"inferbook has not measured {subject} ({total}). To measure on your own GPUs, run `make book`."
     return passage(
         [say(f"inferbook ran {number} of {total} on {source}.", "measured") for source, number in started.items()],
         [say(f"The workloads ran on the {source}.", "measured") for source in running],

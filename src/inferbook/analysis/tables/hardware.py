@@ -1,6 +1,7 @@
 """GPUs and the server around them: data sheets, the deployments that meet a need, power feeds and fine-tuning."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 
 import pandas as pd
@@ -11,6 +12,10 @@ from inferbook.sizing import cards, finetune, models, pool, room, rules
 from inferbook.sizing.speed.case import Load
 
 _RATINGS = ["memory_gib", "bandwidth_gb_s", "bf16_tflops", "power_w", "pcie_generation", "nvlink_gb_s"]
+# How the catalogue's `source` names a repository, a web page and an article.
+_CITED = re.compile(
+    r'(?P<repository>[\w-]+/[\w-]+)@(?P<commit>\w+)|(?P<page>https://(?P<host>[^/]+)\S*\w)|"(?P<title>.+?)"'
+)
 
 
 def data_sheets() -> pd.DataFrame:
@@ -21,6 +26,18 @@ def data_sheets() -> pd.DataFrame:
     rows = {gpu: [getattr(card, name) for name in ["title", *_RATINGS]] for gpu, card in cards.known().items()}
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["title", *_RATINGS]).rename_axis("gpu")
     return table.astype(dict.fromkeys(_RATINGS, "float64") | {"pcie_generation": "Int64"}).assign(evidence="published")
+
+
+def data_sheet_sources(gpus: Iterable[str], sources: pd.DataFrame) -> pd.DataFrame:
+    """Return the `source` and `link` of each work that these GPUs' ratings cite. `sources` is that of the results."""
+    articles, rows = dict(zip(sources["title"], sources["short"], strict=True)), []
+    for gpu in gpus:
+        for cited in _CITED.finditer(cards.find(gpu).source):
+            if cited["repository"]:
+                rows.append((cited["repository"], "https://github.com/{repository}/tree/{commit}".format_map(cited)))
+            else:
+                rows.append((cited["host"] or articles.get(cited["title"], cited["title"]), cited["page"]))
+    return pd.DataFrame(rows, columns=["source", "link"]).drop_duplicates().assign(evidence="published")
 
 
 def meeting(needs: pd.DataFrame, gpu_counts: Sequence[int]) -> pd.DataFrame:

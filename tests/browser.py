@@ -1,4 +1,4 @@
-"""Open a built report in Chromium as a phone would: from files, in dark mode, without a network."""
+"""Open a built report in Chromium from files, without a network: by default as a phone in dark mode would."""
 
 import re
 import shutil
@@ -34,6 +34,7 @@ LOOK = """async () => {
     text: article.innerText,
     links: all("a[href]").map((link) => link.href),
     hidden,
+    unsourced: all("article .evidence.published:not([href])").length,
     unanswered,
     code,
     bare: headed.filter((h) => h.parentElement.innerText.trim() === h.innerText.trim()).map((h) => h.innerText),
@@ -45,13 +46,14 @@ LOOK = """async () => {
 
 
 @contextmanager
-def tab():
+def tab(width=390, color_scheme="dark", offline=True):
     """A page, and the list that collects its errors."""
     program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     assert program, "There is no chromium on the PATH. docs/development.md says how to install it."
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
-        page = chromium.new_page(viewport={"width": 390, "height": 800}, color_scheme="dark", offline=True)
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        chromium = playwright.chromium.launch(executable_path=program, args=[only_loopback])
+        page = chromium.new_page(viewport={"width": width, "height": 800}, color_scheme=color_scheme, offline=offline)
         errors = []
         page.on("console", lambda message: message.type == "error" and errors.append(f"console: {message.text}"))
         page.on("pageerror", lambda error: errors.append(f"script: {error.message}"))
@@ -75,15 +77,16 @@ def _flaws(seen, chapter):
         yield from (f"a chart has no {what}" for what, there in needs.items() if not there)
     if chapter:
         yield from ["a table's figures are off the screen"] * bool(seen["hidden"])
+        yield from ["a published figure has no link"] * bool(seen["unsourced"])
         yield from ["does not open with its takeaway"] * bool(seen["unanswered"])
 
 
-def faults(html):
+def faults(html, **screen):
     chapters = sorted([*html.glob("notebooks/*.html"), *html.glob("book/*.html")])
     runs = sorted(html.glob("runs/*.html"), key=lambda path: -path.stat().st_size)[:RUN_PAGES]
     assert chapters
     found, text_of = [], cache(Path.read_text)
-    with tab() as (page, errors):
+    with tab(**screen) as (page, errors):
         for path in [*chapters, *runs, *html.glob("*.html")]:
             redirect = re.search(r'http-equiv="refresh" content="0; url=(.*?)"', text_of(path), re.IGNORECASE)
             if redirect:

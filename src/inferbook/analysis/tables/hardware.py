@@ -12,9 +12,11 @@ from inferbook.sizing import cards, finetune, models, pool, room, rules
 from inferbook.sizing.speed.case import Load
 
 _RATINGS = ["memory_gib", "bandwidth_gb_s", "bf16_tflops", "power_w", "pcie_generation", "nvlink_gb_s"]
-# How the catalogue's `source` names a repository, a web page and an article.
+# How the catalogue's `source` names a repository, a web page, and a work in the bibliography.
 _CITED = re.compile(
-    r'(?P<repository>[\w-]+/[\w-]+)@(?P<commit>\w+)|(?P<page>https://(?P<host>[^/]+)\S*\w)|"(?P<title>.+?)"'
+    r"(?P<repository>[\w-]+/[\w-]+)@(?P<commit>\w+)"
+    r"|(?P<page>https://(?P<host>[^/]+)\S*\w)"
+    r'|(?P<work>".+?"|AIConfigurator)'
 )
 
 
@@ -30,13 +32,15 @@ def data_sheets() -> pd.DataFrame:
 
 def data_sheet_sources(gpus: Iterable[str], sources: pd.DataFrame) -> pd.DataFrame:
     """Return the `source` and `link` of each work that these GPUs' ratings cite. `sources` is that of the results."""
-    articles, rows = dict(zip(sources["title"], sources["short"], strict=True)), []
+    works = {f'"{row.title}"': row.short for row in sources.itertuples()}
+    works["AIConfigurator"] = "ai-dynamo/aiconfigurator"
+    rows = []
     for gpu in gpus:
         for cited in _CITED.finditer(cards.find(gpu).source):
             if cited["repository"]:
                 rows.append((cited["repository"], "https://github.com/{repository}/tree/{commit}".format_map(cited)))
             else:
-                rows.append((cited["host"] or articles.get(cited["title"], cited["title"]), cited["page"]))
+                rows.append((cited["host"] or works.get(cited["work"], cited["work"]), cited["page"]))
     return pd.DataFrame(rows, columns=["source", "link"]).drop_duplicates().assign(evidence="published")
 
 

@@ -18,8 +18,8 @@ models:
 defaults: {max_num_seqs: 128, pcie_workarounds: true}
 
 matrix:
-  - {model: qwen3.8-27b, weights: int4, speculation: [none, mtp], layout: [1gpu, tp2], kv_dtype: fp8}
-  - {model: qwen3.6-35b-a3b, weights: nvfp4}
+  - {model: qwen3.8-27b, quantization: int4, speculative: [none, mtp], parallelism: [1gpu, tp2], kv_dtype: fp8}
+  - {model: qwen3.6-35b-a3b, quantization: nvfp4}
 
 named_by:
-  4090s: {model: qwen3.8-27b, speculation: mtp, layout: 1gpu}
+  4090s: {model: qwen3.8-27b, speculative: mtp, parallelism: 1gpu}

@@ -19,14 +19,14 @@ models:
     title: Qwen3.6-35B-A3B
     architecture: moe
     checkpoints: {bf16: Qwen/Qwen3.6-35B-A3B, nvfp4: nvidia/Qwen3.6-35B-A3B-NVFP4}
-    speculation:
+    speculative:
       mtp: {method: mtp, num_speculative_tokens: 3, moe_backend: triton}
 
 defaults: {context: 256k, max_num_seqs: 512, gpu_memory_utilization: 0.92, prefix_caching: true, pcie_workarounds: true}
 
 matrix:
-  - {weights: bf16, layout: tp2, speculation: mtp}
-  - {weights: nvfp4, layout: 1gpu}
+  - {quantization: bf16, parallelism: tp2, speculative: mtp}
+  - {quantization: nvfp4, parallelism: 1gpu}
 
 named_by:
-  two-cards: {weights: bf16}
+  two-cards: {quantization: bf16}

@@ -15,7 +15,7 @@ models:
     settings:
       env: {VLLM_SSM_CONV_STATE_LAYOUT: DS}  # vLLM needs this to transfer a hybrid model's recurrent state
 
-defaults: {weights: nvfp4}
+defaults: {quantization: nvfp4}
 
 matrix:
-  - layout: [copies2, 1p1d, copies4, 1p3d, 2p2d, 3p1d]
+  - parallelism: [replicas2, 1p1d, replicas4, 1p3d, 2p2d, 3p1d]

@@ -22,7 +22,7 @@ models:
       bf16: google/gemma-4-31B-it
       nvfp4: nvidia/gemma-4-31B-it-NVFP4
       int4: google/gemma-4-31B-it-qat-w4a16-ct
-    speculation:
+    speculative:
       mtp: {model: google/gemma-4-31B-it-assistant, num_speculative_tokens: 4}
 
 defaults:
@@ -33,16 +33,16 @@ defaults:
 
 matrix:
   - model: gemma4-26b-a4b
-    weights: [bf16, fp8, nvfp4]
-    layout: [1gpu, tp2, dp2+ep]
+    quantization: [bf16, fp8, nvfp4]
+    parallelism: [1gpu, tp2, dp2+ep]
   - model: gemma4-31b
-    weights: [bf16, nvfp4, int4]
-    layout: [1gpu, tp2]
-    speculation: [none, mtp]
-  - {model: gemma4-31b, weights: nvfp4, layout: dp2}
+    quantization: [bf16, nvfp4, int4]
+    parallelism: [1gpu, tp2]
+    speculative: [none, mtp]
+  - {model: gemma4-31b, quantization: nvfp4, parallelism: dp2}
 
 exclude:
-  - {weights: nvfp4, speculation: mtp}
+  - {quantization: nvfp4, speculative: mtp}
 
 headline:
   - gemma4-26b-a4b/nvfp4/dp2+ep
@@ -50,7 +50,7 @@ headline:
 
 named_by:
   two-cards:
-    - {model: gemma4-26b-a4b, weights: bf16, layout: [1gpu, tp2]}
-    - {model: gemma4-31b, weights: bf16}
-    - {model: gemma4-31b, weights: int4, layout: 1gpu}
+    - {model: gemma4-26b-a4b, quantization: bf16, parallelism: [1gpu, tp2]}
+    - {model: gemma4-31b, quantization: bf16}
+    - {model: gemma4-31b, quantization: int4, parallelism: 1gpu}
     - gemma4-31b/int4/tp2

@@ -15,8 +15,8 @@ models:
     architecture: moe
     checkpoints: {nvfp4: nvidia/Qwen3.6-35B-A3B-NVFP4}
 
-defaults: {weights: nvfp4, pcie_workarounds: true}
+defaults: {quantization: nvfp4, pcie_workarounds: true}
 
 matrix:
-  - {model: qwen3.8-27b, layout: [1gpu, tp2]}
-  - {model: qwen3.6-35b-a3b, layout: [1gpu, dp2+ep]}
+  - {model: qwen3.8-27b, parallelism: [1gpu, tp2]}
+  - {model: qwen3.6-35b-a3b, parallelism: [1gpu, dp2+ep]}

@@ -3,8 +3,8 @@ family: false
 repeats: 3
 
 workloads:
-  prompt: {kind: resent, input_len: [4k, 16k, 64k, 128k, 200000, 256000]}
-  intruder: {kind: intruder, input_len: [16k, 128k], concurrency: 16, output_len: 4096, after_s: 5}
+  prompt: {kind: repeated, input_len: [4k, 16k, 64k, 128k, 200000, 256000]}
+  intruder: {kind: interference, input_len: [16k, 128k], concurrency: 16, output_len: 4096, after_s: 5}
 
 models:
   qwen3.8-27b:
@@ -19,6 +19,6 @@ models:
 defaults: {context: 256k, max_num_seqs: 128, kv_dtype: fp8, prefix_caching: true}
 
 matrix:
-  - {model: qwen3.8-27b, weights: int4}
-  - {model: qwen3.8-27b, weights: int4, flags: {max-num-batched-tokens: 2048}}  # smaller prefill chunks
-  - {model: qwen3.6-35b-a3b, weights: nvfp4}
+  - {model: qwen3.8-27b, quantization: int4}
+  - {model: qwen3.8-27b, quantization: int4, flags: {max-num-batched-tokens: 2048}}  # smaller prefill chunks
+  - {model: qwen3.6-35b-a3b, quantization: nvfp4}

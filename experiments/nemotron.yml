@@ -31,16 +31,16 @@ defaults:
 
 matrix:
   - model: nemotron-3-super
-    weights: [fp8, nvfp4]
-    layout: [tp2, dp2+ep]
-    speculation: [none, mtp]
-  - {model: nemotron-3-super, weights: nvfp4, layout: 1gpu, max_num_seqs: 64}  # few recurrent states fit on one GPU
+    quantization: [fp8, nvfp4]
+    parallelism: [tp2, dp2+ep]
+    speculative: [none, mtp]
+  - {model: nemotron-3-super, quantization: nvfp4, parallelism: 1gpu, max_num_seqs: 64}  # few recurrent states fit on one GPU
   - model: nemotron-3-nano
-    weights: [bf16, fp8, nvfp4]
-    layout: [1gpu, dp2+ep]
+    quantization: [bf16, fp8, nvfp4]
+    parallelism: [1gpu, dp2+ep]
 
 exclude:
-  - {layout: dp2+ep, speculation: mtp}
+  - {parallelism: dp2+ep, speculative: mtp}
 
 headline:
   - nemotron-3-super/nvfp4/tp2
@@ -48,4 +48,4 @@ headline:
 
 named_by:
   two-cards:
-    - {model: nemotron-3-super, weights: nvfp4, layout: tp2}
+    - {model: nemotron-3-super, quantization: nvfp4, parallelism: tp2}

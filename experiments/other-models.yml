@@ -11,7 +11,7 @@ models:
     attention_heads: 64
     checkpoints:
       fp8: deepseek-ai/DeepSeek-V4-Flash
-    speculation:
+    speculative:
       mtp: {method: mtp, num_speculative_tokens: 2}
     settings:
       context: 128k
@@ -49,17 +49,17 @@ defaults:
 # independent, but vLLM shares an MoE model's experts among its replicas. For independent replicas of gpt-oss-120b,
 # multiply its 1gpu or tp2 throughput by the number of replicas.
 matrix:
-  - {model: deepseek-v4-flash, weights: fp8, layout: tp2, speculation: [none, mtp]}
-  - {model: deepseek-v4-flash, weights: fp8, layout: [dp2+ep, tp4]}
-  - {model: gpt-oss-120b, weights: mxfp4, layout: [1gpu, tp2, dp2+ep, dp4+ep, tp2+dp2+ep, tp4]}
-  - {model: llama-3.3-70b, weights: [fp8, nvfp4], layout: [1gpu, tp2, dp4, tp2+dp2, tp4]}
-  - {model: llama-3.3-70b, weights: fp8, layout: [dp8, tp2+dp4, pp4]}
-  - {model: llama-3.3-70b, weights: fp8, layout: tp4, kv_dtype: fp8}
-  - {model: llama-3.3-70b, weights: bf16, layout: tp2}
+  - {model: deepseek-v4-flash, quantization: fp8, parallelism: tp2, speculative: [none, mtp]}
+  - {model: deepseek-v4-flash, quantization: fp8, parallelism: [dp2+ep, tp4]}
+  - {model: gpt-oss-120b, quantization: mxfp4, parallelism: [1gpu, tp2, dp2+ep, dp4+ep, tp2+dp2+ep, tp4]}
+  - {model: llama-3.3-70b, quantization: [fp8, nvfp4], parallelism: [1gpu, tp2, dp4, tp2+dp2, tp4]}
+  - {model: llama-3.3-70b, quantization: fp8, parallelism: [dp8, tp2+dp4, pp4]}
+  - {model: llama-3.3-70b, quantization: fp8, parallelism: tp4, kv_dtype: fp8}
+  - {model: llama-3.3-70b, quantization: bf16, parallelism: tp2}
   # This tests vLLM's custom all-reduce on two GPUs. "4× RTX PRO 6000 in one server" says that it works, but
   # "Self-Hosted LLM Inference" had to turn it off.
-  - {model: llama-3.3-70b, weights: fp8, layout: tp2, pcie_workarounds: false}
-  - {model: qwen3.5-2b, layout: [1gpu, tp2, dp2]}
+  - {model: llama-3.3-70b, quantization: fp8, parallelism: tp2, pcie_workarounds: false}
+  - {model: qwen3.5-2b, parallelism: [1gpu, tp2, dp2]}
 
 headline:
   - deepseek-v4-flash/fp8/tp2
@@ -71,7 +71,7 @@ named_by:
   two-cards:
     - deepseek-v4-flash/fp8/tp2
   four-cards:
-    - {model: [deepseek-v4-flash, gpt-oss-120b], layout: tp4}
-    - {model: llama-3.3-70b, weights: fp8, layout: [1gpu, dp4, tp2+dp2, tp4]}
+    - {model: [deepseek-v4-flash, gpt-oss-120b], parallelism: tp4}
+    - {model: llama-3.3-70b, quantization: fp8, parallelism: [1gpu, dp4, tp2+dp2, tp4]}
   eight-cards:
-    - {layout: [dp8, tp2+dp4]}
+    - {parallelism: [dp8, tp2+dp4]}

@@ -1,4 +1,5 @@
-# This runs only as root, with --set-power-caps or `make book CAPS=1`. docs/power.md says how caps are set and restored.
+# This runs only as root, with `inferbook book --set-power-caps` or the same flag of `inferbook run`.
+# docs/power.md says how caps are set and restored.
 title: Power caps
 repeats: 3
 
@@ -21,16 +22,16 @@ models:
     architecture: moe
     checkpoints:
       nvfp4: nvidia/Qwen3.6-35B-A3B-NVFP4
-    speculation:
+    speculative:
       mtp: {method: mtp, num_speculative_tokens: 3, moe_backend: triton}
 
 defaults:
-  weights: nvfp4
+  quantization: nvfp4
   context: 32k
   max_num_seqs: 64
   gpu_memory_utilization: 0.92
 
 matrix:
   - model: [qwen3.8-27b, qwen3.6-35b-a3b]
-    speculation: [none, mtp]
+    speculative: [none, mtp]
     power_cap_w: [600, 450, 300, 550, 350, 500, 400]  # shuffled, so that a warming room cannot create a false trend

@@ -1,4 +1,4 @@
-# Put in your own figures and run `make html`: every cost changes, and nothing is measured again.
+# Put in your own figures and run `inferbook book --no-measure`: every cost changes, and nothing is measured again.
 currency: $
 monthly_cost: 2800  # of the whole server. This is an illustration in "Self-Hosted LLM Inference", not a quote
 gpus: 2             # in that server; a configuration pays for as many as it uses

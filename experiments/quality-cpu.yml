@@ -1,4 +1,4 @@
-# A quality experiment that is small enough for a CPU. Its runs ship with the report, and `make book` leaves it out.
+# A quality experiment that is small enough for a CPU. Its runs ship with the report, and `inferbook book` skips it.
 # To repeat it: inferbook run experiments/quality-cpu.yml
 title: Answer quality of a small model
 family: false

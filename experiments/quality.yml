@@ -22,7 +22,7 @@ models:
       fp8: Qwen/Qwen3.6-35B-A3B-FP8
       nvfp4: nvidia/Qwen3.6-35B-A3B-NVFP4
       int4: QuantTrio/Qwen3.6-35B-A3B-AWQ
-    speculation:
+    speculative:
       mtp: {method: mtp, num_speculative_tokens: 3, moe_backend: triton}
   qwen3.8-27b:
     title: Qwen3.8-27B
@@ -44,7 +44,7 @@ models:
       fp8: RedHatAI/gemma-4-31B-it-FP8-dynamic
       nvfp4: nvidia/gemma-4-31B-it-NVFP4
       int4: google/gemma-4-31B-it-qat-w4a16-ct
-    speculation:
+    speculative:
       mtp: {model: google/gemma-4-31B-it-assistant, num_speculative_tokens: 4}
   nemotron-3-nano:
     title: Nemotron-3-Nano-30B-A3B
@@ -63,10 +63,10 @@ defaults:
 
 matrix:
   - model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b, nemotron-3-nano]
-    weights: [bf16, fp8, nvfp4]
-  - {model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b], weights: int4}
+    quantization: [bf16, fp8, nvfp4]
+  - {model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b], quantization: int4}
   # An FP8 KV cache, with BF16 and with NVFP4 weights.
-  - {model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b, nemotron-3-nano], weights: [bf16, nvfp4], kv_dtype: fp8}
-  - {model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b], weights: bf16, speculation: mtp}
+  - {model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b, nemotron-3-nano], quantization: [bf16, nvfp4], kv_dtype: fp8}
+  - {model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b], quantization: bf16, speculative: mtp}
   # BF16 again, on a new server with another batch size. Its difference from the first BF16 run shows the noise floor.
-  - {model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b, nemotron-3-nano], weights: bf16, max_num_seqs: 48}
+  - {model: [qwen3.6-35b-a3b, qwen3.8-27b, gemma4-31b, nemotron-3-nano], quantization: bf16, max_num_seqs: 48}

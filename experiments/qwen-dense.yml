@@ -14,7 +14,7 @@ models:
       fp8: Qwen/Qwen3.8-27B-FP8
       nvfp4: Inferact/Qwen3.8-27B-NVFP4
       int4: RedHatAI/Qwen3.8-27B-INT4
-    speculation:
+    speculative:
       dflash: {method: dflash, model: incoai/Qwen3.8-27B-DFlash2, num_speculative_tokens: 7}  # trained to draft 7
   qwen3.8-flash-next:
     title: Qwen3.8-Flash-Next
@@ -32,7 +32,7 @@ models:
     checkpoints:
       bf16: Qwen/Qwen3.6-27B
       nvfp4: nvidia/Qwen3.6-27B-NVFP4
-    speculation:
+    speculative:
       dflash: {method: dflash, model: z-lab/Qwen3.6-27B-DFlash, num_speculative_tokens: 15}
 
 defaults:
@@ -43,33 +43,33 @@ defaults:
 
 matrix:
   - model: qwen3.8-27b
-    weights: [bf16, nvfp4]
-    layout: [1gpu, tp2]
-    speculation: [none, mtp, dflash]
+    quantization: [bf16, nvfp4]
+    parallelism: [1gpu, tp2]
+    speculative: [none, mtp, dflash]
   - model: qwen3.8-27b
-    weights: [fp8, int4]
-    layout: [1gpu, tp2]
-  - {model: qwen3.8-27b, weights: nvfp4, layout: [pp2, dp2]}
-  - {model: qwen3.8-27b, weights: nvfp4, layout: tp2, kv_dtype: fp8}
+    quantization: [fp8, int4]
+    parallelism: [1gpu, tp2]
+  - {model: qwen3.8-27b, quantization: nvfp4, parallelism: [pp2, dp2]}
+  - {model: qwen3.8-27b, quantization: nvfp4, parallelism: tp2, kv_dtype: fp8}
   # The settings of the RTX PRO 6000 in "RTX PRO 6000 vs Two RTX 4090s".
-  - {model: qwen3.8-27b, weights: int4, speculation: mtp, kv_dtype: fp8, prefix_caching: true, max_num_seqs: 128}
+  - {model: qwen3.8-27b, quantization: int4, speculative: mtp, kv_dtype: fp8, prefix_caching: true, max_num_seqs: 128}
   # Four and eight independent replicas.
-  - {model: qwen3.8-27b, weights: fp8, layout: [dp4, dp8], kv_dtype: fp8}
+  - {model: qwen3.8-27b, quantization: fp8, parallelism: [dp4, dp8], kv_dtype: fp8}
   - model: qwen3.8-flash-next
-    weights: [fp8, nvfp4]
-    layout: [tp2+ep, dp2+ep]
-    speculation: [none, mtp]
+    quantization: [fp8, nvfp4]
+    parallelism: [tp2+ep, dp2+ep]
+    speculative: [none, mtp]
   - model: qwen3.6-27b
-    weights: [bf16, nvfp4]
-    layout: [1gpu, tp2]
-    speculation: [none, mtp]
-  - {model: qwen3.6-27b, weights: bf16, layout: tp2, speculation: dflash}
+    quantization: [bf16, nvfp4]
+    parallelism: [1gpu, tp2]
+    speculative: [none, mtp]
+  - {model: qwen3.6-27b, quantization: bf16, parallelism: tp2, speculative: dflash}
 
 exclude:
-  - {layout: dp2+ep, speculation: mtp}
+  - {parallelism: dp2+ep, speculative: mtp}
   # This model's NVFP4 checkpoint failed to load in "Self-Hosted LLM Inference".
-  - {model: qwen3.8-flash-next, weights: nvfp4, speculation: mtp}
-  - {model: qwen3.6-27b, layout: 1gpu, speculation: mtp}
+  - {model: qwen3.8-flash-next, quantization: nvfp4, speculative: mtp}
+  - {model: qwen3.6-27b, parallelism: 1gpu, speculative: mtp}
 
 headline:
   - qwen3.8-27b/nvfp4/tp2
@@ -78,12 +78,12 @@ headline:
 
 named_by:
   two-cards:
-    - {model: qwen3.8-27b, weights: [bf16, nvfp4], layout: [1gpu, tp2], speculation: none, kv_dtype: bf16}
-    - {model: qwen3.8-27b, weights: [bf16, nvfp4], layout: tp2, speculation: [mtp, dflash]}
+    - {model: qwen3.8-27b, quantization: [bf16, nvfp4], parallelism: [1gpu, tp2], speculative: none, kv_dtype: bf16}
+    - {model: qwen3.8-27b, quantization: [bf16, nvfp4], parallelism: tp2, speculative: [mtp, dflash]}
     - qwen3.8-27b/bf16/1gpu/dflash
-    - {model: qwen3.8-flash-next, layout: tp2+ep}
+    - {model: qwen3.8-flash-next, parallelism: tp2+ep}
     - qwen3.6-27b/bf16/tp2/dflash
   4090s:
-    - {weights: int4, speculation: mtp}
+    - {quantization: int4, speculative: mtp}
   eight-cards:
-    - {layout: dp8}
+    - {parallelism: dp8}

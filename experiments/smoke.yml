@@ -1,4 +1,4 @@
-# The short experiment that every `make book` runs first, with or without a GPU.
+# The short experiment that every `inferbook book` runs first, with or without a GPU.
 title: This machine
 smoke: true
 workloads: small
@@ -22,4 +22,4 @@ cpu:
   flags: {dtype: float32, enforce-eager: true, kv-cache-memory-bytes: 256M}
 
 matrix:
-  - layout: 1gpu
+  - parallelism: 1gpu

@@ -11,7 +11,7 @@ models:
     architecture: moe
     checkpoints: {nvfp4: nvidia/Qwen3.6-35B-A3B-NVFP4}
 
-defaults: {weights: nvfp4, prefix_caching: true}
+defaults: {quantization: nvfp4, prefix_caching: true}
 
 matrix:
-  - layout: 1gpu
+  - parallelism: 1gpu

@@ -1,6 +1,5 @@
-# Every model family runs these five workloads. Our copy of "Self-Hosted LLM Inference" lacks the table that defines its
-# own five, so we chose these. They match what its text says: 4K prompts for prefill, and 1,000 concurrent requests that
-# need about 1.2M tokens of KV cache.
+# Every model family runs these five workloads. These definitions are ours. They match the text of "Self-Hosted LLM
+# Inference": 4K prompts for prefill, and 1,000 concurrent requests that need about 1.2M tokens of KV cache.
 prefill:           {input_len: 4096,  output_len: 1,    requests: 128,  concurrency: 16}
 long-prefill:      {input_len: 32000, output_len: 1,    requests: 16,   concurrency: 4}
 single-decode:     {input_len: 128,   output_len: 1024, requests: 4,    concurrency: 1}

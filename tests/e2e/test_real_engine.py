@@ -50,7 +50,7 @@ def runs():
     smoke = SCRATCH / "experiments/smoke.yml"
     # Only a model with real weights repeats itself, which ngram speculation needs.
     smoke.write_text(
-        smoke.read_text().replace("repeats: 3", "repeats: 1").replace("layout: 1gpu", "speculation: ngram")
+        smoke.read_text().replace("repeats: 3", "repeats: 1").replace("parallelism: 1gpu", "speculative: ngram")
     )
     subprocess.run([*INFERBOOK, "book", "--yes"], cwd=SCRATCH, env=ON_THE_CPU, check=True)
     listing = subprocess.check_output([*INFERBOOK, "runs", "--json", "--results", SCRATCH / "results/local"])

@@ -236,6 +236,13 @@ def test_a_rate_gives_percentiles_and_attainment():
     assert best["slo_attainment"] >= 0.99
 
 
+def test_a_shortlist_has_the_current_keys_and_explains_a_lone_replica():
+    answer(f"plan qwen3.6-35b-a3b --quantization fp8 {SHAPE} --users 64 --gpu-counts 2 --write x.yml")
+    written = Path("x.yml").read_text()
+    assert "quantization: fp8, parallelism: 1gpu" in written
+    assert "2 separate replicas is measured as one replica, at concurrency 32 of the total 64." in written
+
+
 def test_a_traces_shortlist_replays_it_with_the_slo():
     trace = shlex.quote(str(ROOT / "experiments/traces/example.csv"))
     answer(f"plan qwen3.6-35b-a3b --quantization fp8 --trace {trace} --ttft-ms 9s --top 1 --write x.yml")

@@ -39,14 +39,14 @@ def model_entry(builds: Sequence[Build]) -> dict[str, Any]:
 def _server_settings(option: Option, kv_dtype: str, context: int, max_num_seqs: int) -> dict[str, Any]:
     build, layout = option.build, option.server_layout
     over_pcie = not option.offer.card.nvlink_gb_s
-    settings = {"model": _name(build), "weights": build.format, "layout": str(layout), "kv_dtype": kv_dtype}
+    settings = {"model": _name(build), "quantization": build.format, "parallelism": str(layout), "kv_dtype": kv_dtype}
     return settings | {"context": context, "max_num_seqs": max_num_seqs, "pcie_workarounds": over_pcie}
 
 
 def routed_settings(option: Option, kv_dtype: str, context: int, max_num_seqs: int) -> dict[str, Any]:
     """Return an experiment's settings for all the option's servers, with prefix caching and sticky routing."""
     settings = _server_settings(option, kv_dtype, context, max_num_seqs)
-    settings |= {"layout": option.parallelism, "prefix_caching": True}
+    settings |= {"parallelism": option.parallelism, "prefix_caching": True}
     return settings | {"routing": "sticky"} if option.servers > 1 else settings
 
 
@@ -97,7 +97,7 @@ def experiment(choices: Sequence[Choice], need: Need, traffic: Mapping[str, Any]
     settings = [_settings(choice, need, whole=bool(traffic)) for choice in choices]
     blocks = list({str(block): block for block in settings}.values())
     shared = {key: value for key, value in blocks[0].items() if all(block.get(key) == value for block in blocks)}
-    defaults = {key: value for key, value in shared.items() if key not in ("model", "weights", "layout")}
+    defaults = {key: value for key, value in shared.items() if key not in ("model", "quantization", "parallelism")}
     data: dict[str, object] = {
         "title": "Shortlist",
         "workloads": {"traffic": dict(traffic)} if traffic else _closed_loops(choices, need.load),
@@ -108,10 +108,22 @@ def experiment(choices: Sequence[Choice], need: Need, traffic: Mapping[str, Any]
     }
     if choices[0].option.servers > 1:
         data["production_replicas"] = choices[0].option.servers
-    head = "# Written by `inferbook plan`, best first. After `inferbook run` on this file, the plan uses its figures.\n"
+    head = "# Written by `inferbook plan`, best first. After `inferbook run` on this file, `plan` uses its figures.\n"
     if need.routed:  # only runs of a plain closed loop feed back into a plan
         head = "# Written by `inferbook plan`, best first. `inferbook run` measures them.\n"
+    if not traffic:
+        head += _replica_comments(choices, need.load)
     return head + as_yaml(data)
+
+
+def _replica_comments(choices: Sequence[Choice], load: Load) -> str:
+    """Explain each workload whose concurrency is below the one that was asked for."""
+    counts = sorted({choice.option.servers for choice in choices} - {1})
+    return "".join(
+        f"# A choice of {count} separate replicas is measured as one replica, at concurrency "
+        f"{math.ceil(load.concurrency / count):,} of the total {load.concurrency:,}.\n"
+        for count in counts
+    )
 
 
 def as_yaml(data: Mapping[str, Any]) -> str:

@@ -22,7 +22,7 @@ def runs(
 ) -> None:
     """List the measured and imported runs, with their throughput, failures and warnings.
 
-    TOK/S counts output tokens, or prompt tokens for a prefill workload.
+    TOK/S counts output tokens, or prompt tokens for a prefill workload. REPEAT counts from 0.
     """
     from inferbook.analysis import columns, inventory, selection
     from inferbook.store.folder import Store
@@ -41,7 +41,7 @@ def runs(
     elif json:
         options.print_json([item for _, item in listed])
     elif listed:
-        listing.print_runs([item for _, item in listed])
+        listing.print_runs(listed, (project.find() or Path.cwd()) / project.SHIPPED)
     else:
         print("No runs are stored. `inferbook run` measures some, and `inferbook import` adds them from files.")
     if damage:

@@ -2,6 +2,16 @@ import json
 import socket
 
 import pytest
+from support import ROOT, invoke
+
+
+def test_runs_marks_the_shipped_cpu_runs_and_tells_repeats_apart(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    _, *rows, note = invoke("runs --results results/shipped --only smoke,prefill").stdout.splitlines()
+    assert [" ".join(row.split()[1:7]) for row in rows] == [
+        f"measured (shipped) CPU smollm2-135m/bf16/1gpu prefill {repeat}" for repeat in range(3)
+    ]
+    assert "(3 of these 3) came with the project" in note
 
 
 def test_dry_run_lists_commands_and_touches_nothing(node):

@@ -11,6 +11,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
+from inferbook.cli.help import PlainHelp
 from inferbook.errors import InferbookError
 
 
@@ -95,9 +96,9 @@ def application(called: str = "", *, rich_help: bool = False) -> typer.Typer:
     listed = [(panel, command) for panel, commands in PANELS.items() for command in commands]
     matching = [(panel, command) for panel, command in listed if called in (command.name, command.old_name)]
     for panel, command in matching or listed:
-        app.command(command.name, short_help=command.summary, rich_help_panel=panel)(command.function())
+        app.command(command.name, cls=PlainHelp, short_help=command.summary, rich_help_panel=panel)(command.function())
         if command.old_name:
-            app.command(command.old_name, hidden=True)(command.function())
+            app.command(command.old_name, cls=PlainHelp, hidden=True)(command.function())
     return app
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _SIDE = (
     "The baseline: a folder of results, terms that select runs (nvfp4,tp2 or engine=0.25.1), or both, joined by commas."
 )
+_TOLERANCE = "The largest loss that passes: of throughput in percent, and of SLO attainment in percentage points."
 _INTERVALS = {
     "restarts": "Parentheses give 95% confidence intervals, across server restarts.",
     "repeats": (
@@ -41,7 +42,7 @@ _ANSWER_HEADINGS = (
 def compare(
     base: Annotated[str, typer.Argument(help=_SIDE)],
     new: Annotated[str, typer.Argument(help="The runs to compare with the baseline, selected in the same way.")],
-    tolerance: Annotated[str, typer.Option(metavar="PERCENT", help="The largest slowdown that passes.")] = "5%",
+    tolerance: Annotated[str, typer.Option(metavar="PERCENT", help=_TOLERANCE)] = "5%",
     accuracy_tolerance: options.AccuracyTolerance = "1%",
     only: options.Only = None,
     results: Annotated[

@@ -70,12 +70,13 @@ GpuIds = Annotated[
     object, option("--gpu-ids", _gpu_ids, "IDS", "The GPUs to use, as in 2,3. [default: from 0]", _COMPOSE)
 ]
 Port = Annotated[
-    int | None, typer.Option(min=1, max=65535, help=f"The API's port. [default: {_PORT}]", rich_help_panel=_COMPOSE)
+    int | None,
+    typer.Option(min=1, max=65535, metavar="N", help=f"The API's port. [default: {_PORT}]", rich_help_panel=_COMPOSE),
 ]
 
 
 def export(
-    form: Annotated[Form, typer.Argument(metavar="compose|kustomize", case_sensitive=False)],
+    form: Annotated[Form, typer.Argument(metavar="compose|kustomize", case_sensitive=False, help="What to write.")],
     file: Annotated[Path | None, typer.Argument(help="An experiment file, or a folder. [default: experiments]")] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")] = Path(
         "deploy"

@@ -18,7 +18,8 @@ Results = Annotated[
 Only = Annotated[
     list[str] | None,
     Option(
-        metavar="PATTERN", help="Select by experiment, name or terms, as in bf16/tp2 or nvfp4,tp2. Repeat for 'or'."
+        metavar="PATTERN",
+        help="Select configurations. Comma-separated terms must all match, as in nvfp4,tp2; repeat to add more.",
     ),
 ]
 Fresh = Annotated[bool, Option("--fresh", help="Measure everything again. The earlier runs are kept.")]

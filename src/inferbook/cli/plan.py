@@ -46,9 +46,15 @@ Active = Annotated[
     option("--active", typed.share, "FRACTION", "The fraction of users with a request in flight.", WORKLOAD),
 ]
 Context = Annotated[int | None, option("--context", typed.tokens, "N", "The longest request, in tokens.", WORKLOAD)]
-Ttft = Annotated[float | None, option("--ttft-ms", typed.milliseconds, "MS", "The longest time to first token.", _SLO)]
+Rate = Annotated[
+    float | None, option("--rate", typed.request_rate, "R", "Requests per second, arriving at random.", WORKLOAD)
+]
+_LIMIT_HELP = "The limit on the mean time {}, or with --rate or --trace on each request's."
+Ttft = Annotated[
+    float | None, option("--ttft-ms", typed.milliseconds, "MS", _LIMIT_HELP.format("to first token"), _SLO)
+]
 Tpot = Annotated[
-    float | None, option("--tpot-ms", typed.milliseconds, "MS", "The longest time per output token.", _SLO)
+    float | None, option("--tpot-ms", typed.milliseconds, "MS", _LIMIT_HELP.format("per output token"), _SLO)
 ]
 Attainment = Annotated[
     float | None,
@@ -98,7 +104,7 @@ def plan(
     cached_len: predict.CachedLen = None,
     users: Users = None,
     active: Active = None,
-    rate: predict.Rate = None,
+    rate: Rate = None,
     trace: predict.TraceFile = None,
     seconds: predict.Seconds = None,
     time_unit: predict.TimeUnit = None,
@@ -118,7 +124,7 @@ def plan(
     results: options.Results = None,
     json: options.Json = False,
 ) -> None:
-    """Rank the GPUs, quantizations and parallelism that meet an SLO, cheapest first. Exits 1 if none does."""
+    """Rank the GPUs, quantizations and parallelism that meet an SLO, by accuracy and then cost. Exits 1 if none does."""
     from inferbook.analysis.planning import arrivals, observed, ranking, shortlist
     from inferbook.analysis.planning import options as candidates
     from inferbook.cli import plan_load, plan_text

@@ -37,6 +37,7 @@ _FLAGS = {  # that each kind of load takes
     "--trace": (*_SIMULATED, "--speed", "--seconds", "--time-unit"),
 }
 
+_RATE_HELP = "Requests per second, in place of --concurrency. They arrive at random."
 _ARRIVALS = "With --rate or --trace"
 _TRACE = "With --trace"
 
@@ -51,19 +52,23 @@ CachedLen = Annotated[
 Concurrency = Annotated[
     int | None, option("--concurrency", typed.count, "N", "Requests in flight, over all replicas.", WORKLOAD)
 ]
-Rate = Annotated[
-    float | None,
-    option("--rate", typed.measure("/s", "req/s", "rps"), "R", "Or requests a second, arriving at random.", WORKLOAD),
-]
+Rate = Annotated[float | None, option("--rate", typed.request_rate, "R", _RATE_HELP, WORKLOAD)]
 TraceFile = Annotated[
-    Path | None, Option(metavar="FILE", help="Or a trace of requests to replay.", rich_help_panel=WORKLOAD)
+    Path | None,
+    Option(
+        metavar="FILE", help="A trace of requests to replay, in place of a rate and lengths.", rich_help_panel=WORKLOAD
+    ),
 ]
 Sessions = Annotated[
     int | None,
     option("--sessions", typed.count, "N", "Conversations whose prefixes share the KV cache.", _ARRIVALS),
 ]
-Ttft = Annotated[float | None, option("--ttft-ms", typed.milliseconds, "MS", "The SLO's limit on TTFT.", _ARRIVALS)]
-Tpot = Annotated[float | None, option("--tpot-ms", typed.milliseconds, "MS", "The SLO's limit on TPOT.", _ARRIVALS)]
+Ttft = Annotated[
+    float | None, option("--ttft-ms", typed.milliseconds, "MS", "The limit on each request's TTFT.", _ARRIVALS)
+]
+Tpot = Annotated[
+    float | None, option("--tpot-ms", typed.milliseconds, "MS", "The limit on each request's TPOT.", _ARRIVALS)
+]
 Seed = Annotated[
     int | None, option("--seed", typed.count_or_zero, "N", "The arrivals' random seed. [default: 0]", _ARRIVALS)
 ]
@@ -77,7 +82,9 @@ Seconds = Annotated[
 ]
 TimeUnit = Annotated[
     str | None,
-    Option(metavar="UNIT", help="The unit of its times, if it states none: s or ms.", rich_help_panel=_TRACE),
+    Option(
+        metavar="UNIT", help="The unit of its times, if it states none: s, ms, us, ns or days.", rich_help_panel=_TRACE
+    ),
 ]
 Requests = Annotated[
     int | None,
@@ -179,7 +186,7 @@ def predict(
     else:
         print(f"{_subject(case)} {predict_traffic.finding(simulated)} (predicted).")
         text.table([*predict_traffic.lines(simulated), ("Parallelism", _parallelism(case.serving))])
-        text.notes(simulated.warnings())
+        text.notes([*predict_traffic.near_limit(simulated), *simulated.warnings()])
 
 
 def _check_flags(given: Collection[str]) -> None:

@@ -36,7 +36,7 @@ def run(
     yes: options.Yes = False,
     json: options.Json = False,
 ) -> None:
-    """Run an experiment's benchmarks, except those already stored. Exits 1 if a run failed or could not be made."""
+    """Run an experiment's benchmarks, except those already stored. Exits 1 if a run failed or could not start."""
     from inferbook.analysis import verdict
     from inferbook.cli import launch
     from inferbook.spec.experiment import load_all

@@ -49,7 +49,15 @@ WeightsGib = Annotated[
 Tp = Annotated[int | None, option("--tp", typed.gpus, "N", "Tensor parallel size.", PARALLELISM)]
 Pp = Annotated[int | None, option("--pp", typed.gpus, "N", "Pipeline parallel size.", PARALLELISM)]
 Replicas = Annotated[
-    int | None, option("--replicas", typed.gpus, "N", "Replicas (data parallel size).", PARALLELISM, alias="--dp")
+    int | None,
+    option(
+        "--replicas",
+        typed.gpus,
+        "N",
+        "Independent replicas, each with all the weights. For vLLM's data parallelism on an MoE model, add --ep.",
+        PARALLELISM,
+        alias="--dp",
+    ),
 ]
 Ep = Annotated[
     bool, Option("--ep", help="Expert parallelism: spread the experts over the replicas.", rich_help_panel=PARALLELISM)

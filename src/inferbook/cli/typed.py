@@ -92,6 +92,11 @@ def measure(*units: str) -> Callable[[str], float]:
     return lambda text: _number(text, dict.fromkeys(units, 1), "2.5")
 
 
+def request_rate(text: str) -> float:
+    """Read a number of requests per second."""
+    return measure("/s", "req/s", "rps")(text)
+
+
 def milliseconds(text: str) -> float:
     """Read a duration, and return milliseconds."""
     return _number(text, {"ms": 1, "s": 1000}, "500 or 0.5s")

@@ -1,6 +1,7 @@
 """The command line's front: help, version, old and new spellings, plain output and quick start-up."""
 
 import os
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -55,8 +56,8 @@ def test_help_lists_each_command_under_its_task_with_a_summary_of_one_line():
 
 
 @pytest.mark.parametrize("name", [command.name for command in COMMANDS])
-def test_no_flag_is_cut_short_in_80_columns(name):
-    assert "…" not in help_of(name)
+def test_help_in_80_columns_cuts_no_flag_short_and_shows_no_python_type(name):
+    assert re.findall(r"…|<\S*|\{\S*", help_of(name)) == []
 
 
 def test_a_long_list_of_options_is_grouped():

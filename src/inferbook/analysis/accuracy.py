@@ -125,8 +125,7 @@ class Records:
             return "baseline"
         if not record or record.kept is None:
             return "unknown"
-        verdict = "inconclusive" if record.verdict == "unclear" else record.verdict
-        return f"{record.kept:.1%}, {verdict} ({record.origin.evidence})"
+        return f"{record.kept:.1%}, {record.verdict} ({record.origin.evidence})"
 
     def statement(self, served: Served) -> str:
         """Return one or two sentences on the accuracy that these settings keep."""

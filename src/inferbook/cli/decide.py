@@ -176,6 +176,9 @@ def _show(decision: "Decision") -> None:
     text.notes(one_line(f"{option.name}: {option.miss}.") for option in decision.options if option.miss)
     if any(option.sizing for option in decision.options):
         text.notes([_LEGEND])
+    if any(option.sizing and option.sizing.accuracy_is_unclear for option in decision.options):
+        loss = f"{100 * decision.question.accuracy_tolerance:g}-point loss"
+        text.notes([f"An accuracy is unclear if there are too few test items to rule out a {loss} against BF16."])
     _show_latencies(decision)
 
     print("\nAssumptions and warnings:")

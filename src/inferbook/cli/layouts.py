@@ -61,14 +61,15 @@ def parallelism(
     if not best.sessions:
         held = f"no request of {context:,} tokens, whatever the parallelism"
     print(f"{model.title} on {gpus} x {card.title}: the KV cache holds {held} (predicted).")
+    link_names = " / ".join(link.title for link in links.LINKS)
     lines: list[tuple[object, ...]] = [
         (
             "PARALLELISM",
             "KV CACHE PER GPU (GiB)",
             "REQUESTS",
             "AFTER A GPU FAILS",
-            "BY RULE OF THUMB",
-            "ALL-REDUCE (ms)",
+            "REQUESTS BY RULE OF THUMB",
+            f"ALL-REDUCE (ms) ON {link_names}",
         )
     ]
     for split in splits:
@@ -78,7 +79,6 @@ def parallelism(
             times = " / ".join(f"{time:.2f}" for time in _all_reduce_ms(model, split, step_tokens).values())
         lines.append((split, memory, split.sessions, split.sessions_after_failure, split.rule_sessions, times))
     text.table(lines)
-    link_names = " / ".join(link.title for link in links.LINKS)
     checkpoint = f" The checkpoint is {sizing_options.checkpoint_text(model)}." if model.checkpoint else ""
     text.notes(
         [
@@ -88,7 +88,7 @@ def parallelism(
             f"The KV cache is in {capacity.kv_dtype(model, Serving(**settings, card=card))}.",
             f"The rule of thumb takes {rules.RULE_SHARE:.0%} of each GPU's memory minus {rules.RULE_RESERVE_GIB} GiB, "
             "subtracts the weights, and divides by one request's KV cache.",
-            f"All-reduce times are for one step of {step_tokens:,} tokens, at the rated bandwidths of {link_names}.",
+            f"All-reduce times are for one step of {step_tokens:,} tokens, at each link's rated bandwidth.",
         ]
     )
 

@@ -122,9 +122,7 @@ def show(plan: Plan, list_rejected: bool) -> None:
     cost = f", for {money(best.monthly_cost, plan.prices.currency)} a month" if best.monthly_cost else ""
     gpus = counted(best.layout.gpus, "GPU")
     print(f"Use {gpus}: {_label(best)} as {best.parallelism}{cost} ({ranked[0].evidence}).")
-    by_accuracy = len({records.preference(choice.served) for choice in ranked}) > 1
-    order = "Ranked by accuracy against BF16 and then by cost" if by_accuracy else "Cheapest first"
-    print(f"\n{order}, for {plan.asked.description}:")
+    print(f"\nRanked by {_order(plan)}, for {plan.asked.description}:")
     lines: list[Sequence[object]] = [
         ("#", "DEPLOYMENT", "PARALLELISM", "COST PER MONTH", *_figures(ranked[0]), "EVIDENCE", "ACCURACY VS BF16")
     ]
@@ -143,6 +141,15 @@ def show(plan: Plan, list_rejected: bool) -> None:
     variables = [f"{name}={value}" for name, value in launch.env.items()]
     print("\nTo serve #1:")
     print(shlex.join(variables + launch.command()))
+
+
+def _order(plan: Plan) -> str:
+    """Name what decides the ranking. Accuracy is left out if it sets no candidate apart."""
+    by_accuracy = len({plan.records.preference(choice.served) for choice in plan.ranked}) > 1
+    keys = ["accuracy against BF16"] if by_accuracy else []
+    keys.append("cost" if plan.ranked[0].option.monthly_cost else "the number of GPUs")
+    keys.append("latency" if plan.asked.demand else "throughput")
+    return ", then ".join(keys)
 
 
 def _figures(choice: Choice) -> dict[str, str]:

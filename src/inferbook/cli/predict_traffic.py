@@ -19,6 +19,7 @@ from inferbook.store.folder import Store
 from inferbook.texts import counted
 
 _RANKS = {"p50": "Median", "p95": "p95", "p99": "p99"}
+_WIDE_ATTAINMENT = 0.5  # the width of an interval that needs explaining
 
 
 def read_trace(path: Path, reading: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
@@ -57,6 +58,17 @@ def finding(found: Forecast) -> str:
     if not attainment:
         return f"keeps up with {load}"
     return f"keeps up with {load}, and {attainment[0]:.1%} of the requests meet the SLO"
+
+
+def near_limit(found: Forecast) -> list[str]:
+    """Return a sentence that explains a very wide interval of the SLO attainment, if there is one."""
+    attainment = found.figure("slo_attainment")
+    if not (attainment and found.outcome.stable) or attainment.high - attainment.low < _WIDE_ATTAINMENT:
+        return []
+    return [
+        "The server is near its limit for this SLO, so a small error in its predicted speed changes the attainment "
+        "greatly. Measure it, or leave more headroom."
+    ]
 
 
 def lines(found: Forecast) -> list[tuple[str, str]]:

@@ -90,6 +90,8 @@ def room(
         supply = f"{feed.planned_kw:.2f} kW usable, at {facility.FEED_MARGIN:.0%} of its rating"
         lines.append((f"{feed} feed", f"{verdict} ({supply})"))
     text.table(lines)
+    memory_rule = f"{facility.HOST_MEMORY_FACTOR} times the GPUs' memory as RAM"
+    text.notes([f"The host is sized by a rule of thumb: {facility.CORES_PER_GPU} cores per GPU, and {memory_rule}."])
 
 
 def finetune(
@@ -121,7 +123,8 @@ def finetune(
     text.table(lines)
     text.notes(
         [
-            "Full fine-tuning trains all weights, sharded over the GPUs. QLoRA trains adapters on 4-bit weights.",
+            "Full fine-tuning trains all weights, sharded over the GPUs.",
+            "QLoRA trains adapters on 4-bit base weights. Every GPU holds all of those, however many GPUs there are.",
             "Offloading keeps the optimizer's state in host memory.",
             "These are lower bounds: they leave out the framework's buffers and the current layer's activations.",
         ]

@@ -178,6 +178,8 @@ def is_decision(data: Mapping[str, object]) -> bool:
 
 def load(path: Path) -> Question:
     """Return the decision file. Raises InputError with file, line, key and remedy."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. `inferbook decide --example` prints a decision file to start from.")
     source = YamlFile(path, "Start from `inferbook decide --example`.")
     if "workloads" in source.data:
         source.fail(("workloads",), "this is an experiment file. `inferbook decide --example` prints a decision file.")

@@ -11,8 +11,8 @@ Role = Literal["whole", "prefill", "decode"]  # which phases of a request a serv
 _SIZE = re.compile(r"(tp|pp|dp|copies)([1-9]\d{0,5})")
 _DISAGGREGATED = re.compile(r"([1-9]\d?)p([1-9]\d?)d")
 _FORMS = (
-    "1gpu, tpN (tensor), ppN (pipeline), dpN (data), ep (expert), replicasN (separate servers) or NpNd (prefill and "
-    "decode servers). Join several with +, as in dp2+ep, but not replicasN with NpNd"
+    "1gpu, tpN (tensor), ppN (pipeline), dpN (data), ep (expert), replicasN (separate servers) or NpMd (N prefill "
+    "and M decode servers). Join several with +, as in dp2+ep, but not replicasN with NpMd"
 )
 
 

@@ -53,7 +53,9 @@ class Strict(BaseModel):
                 continue
             aliases = cls.aliases()
             if key not in aliases:
-                raise BadKey(key, f"unknown key. {suggest(key, [*cls.model_fields, *aliases])}")
+                current = {name: alias for alias, name in aliases.items()}  # a field keeps its older name
+                names = [current.get(name, name) for name in cls.model_fields]
+                raise BadKey(key, f"unknown key. {suggest(key, names)}")
             if aliases[key] in data:
                 raise BadKey(
                     key, f"this is another name for `{aliases[key]}`, which is also given. Keep one of the two."

@@ -84,7 +84,7 @@ matrix: [{max_num_seqs: 3, flags: {c: null}}]"""
     ("text", "where", "remedy"),
     [
         ("matirx: []", ":6: matirx", "Did you mean 'matrix'?"),
-        ("matrix:\n- layuot: tp2", ":7: matrix[0].layuot", "Did you mean 'layout'?"),
+        ("matrix:\n- layuot: tp2", ":7: matrix[0].layuot", "from: model, quantization, parallelism, speculative, kv"),
         ("matrix:\n- weights: fp88", ":7: matrix[0].weights", "Did you mean 'fp8'?"),
         ("matrix:\n- model: n", ":7: matrix[0].model", "Choose from: m."),
         ("matrix:\n- kv_dtype: pf8", ":7: matrix[0].kv_dtype", "Did you mean 'fp8'?"),

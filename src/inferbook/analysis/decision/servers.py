@@ -55,8 +55,14 @@ class Sizing:
         return record.kept if record else None
 
     @property
+    def accuracy_is_unclear(self) -> bool:
+        """Whether it was graded on too few items to tell if it is worse than BF16."""
+        record = self.records.find(self.setup.served)
+        return record is not None and record.verdict == "unclear"
+
+    @property
     def accuracy_cell(self) -> str:
-        """The same in a few words."""
+        """The accuracy that it keeps, in a few words."""
         return self.records.brief(self.setup.served)
 
     @property

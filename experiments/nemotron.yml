@@ -34,7 +34,8 @@ matrix:
     quantization: [fp8, nvfp4]
     parallelism: [tp2, dp2+ep]
     speculative: [none, mtp]
-  - {model: nemotron-3-super, quantization: nvfp4, parallelism: 1gpu, max_num_seqs: 64}  # few recurrent states fit on one GPU
+  # Few recurrent states fit on one GPU.
+  - {model: nemotron-3-super, quantization: nvfp4, parallelism: 1gpu, max_num_seqs: 64}
   - model: nemotron-3-nano
     quantization: [bf16, fp8, nvfp4]
     parallelism: [1gpu, dp2+ep]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, field_validator, model_validator
 
-from inferbook.errors import suggest
+from inferbook.errors import InputError, suggest
 from inferbook.spec.layout import MAX_GPUS
 from inferbook.spec.slo import WithSlo
 from inferbook.spec.values import Count, NotNegative, Percent, Positive, Rate, Tokens, one_of

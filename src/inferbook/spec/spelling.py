@@ -4,6 +4,7 @@ import re
 
 _READABLE = {"resent": "repeated", "intruder": "interference"}  # kinds of workload
 _STORED = {readable: stored for stored, readable in _READABLE.items()}
+CURRENT_KEYS = {"weights": "quantization", "layout": "parallelism", "speculation": "speculative"}  # of experiments
 _WORD = re.compile(r"\w+")
 
 

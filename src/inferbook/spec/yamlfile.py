@@ -8,6 +8,7 @@ import yaml
 from pydantic import AliasChoices, BaseModel, ConfigDict, ValidationError, model_validator
 
 from inferbook.errors import InputError, suggest
+from inferbook.spec.spelling import CURRENT_KEYS
 
 Key = tuple[str | int, ...]  # the way from the top of a file to a value
 Parsed = TypeVar("Parsed", bound=BaseModel)
@@ -53,8 +54,7 @@ class Strict(BaseModel):
                 continue
             aliases = cls.aliases()
             if key not in aliases:
-                current = {name: alias for alias, name in aliases.items()}  # a field keeps its older name
-                names = [current.get(name, name) for name in cls.model_fields]
+                names = dict.fromkeys(CURRENT_KEYS.get(name, name) for name in [*cls.model_fields, *aliases])
                 raise BadKey(key, f"unknown key. {suggest(key, names)}")
             if aliases[key] in data:
                 raise BadKey(

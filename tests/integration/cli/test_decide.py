@@ -89,6 +89,12 @@ def test_the_shipped_example_is_the_documented_one():
     assert yaml.safe_load(invoke("decide --example").stdout) == yaml.safe_load(EXAMPLE) | {"example": True}
 
 
+def test_a_missing_file_points_to_the_example():
+    Path("_toc.yml").touch()
+    with pytest.raises(InputError, match=r"nope\.yml does not exist\. `inferbook decide --example`"):
+        invoke("decide nope.yml")
+
+
 def test_a_decision_among_experiments_is_passed_over():
     Path("decision.yml").write_text(EXAMPLE)
     Path("smoke.yml").write_text((ROOT / "experiments/smoke.yml").read_text())

@@ -25,6 +25,12 @@ def beside_a_trace(tmp_path, monkeypatch):
     Path("log.csv").write_text("\n".join(["timestamp,prompt_tokens,completion_tokens", *rows]))
 
 
+@pytest.mark.parametrize(("rate", "near"), [(0.1, False), (1.5, True)])
+def test_a_wide_interval_of_attainment_is_explained(rate, near):
+    printed = invoke(f"{MODEL} --input-len 2k --output-len 300 --rate {rate} --ttft-ms 1s --tpot-ms 50").stdout
+    assert ("near its limit" in printed) == near
+
+
 def store_run(**flags):
     """128 tok/s, at a concurrency of 32."""
     workload = Workload(input_len=2048, output_len=512, requests=128, concurrency=32)

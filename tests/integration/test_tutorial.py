@@ -54,6 +54,15 @@ def test_a_quoted_line_must_match_a_whole_line_of_output():
     assert not shows("do not buy $786", "buy $786")
 
 
+def test_the_purchase_is_decided_in_the_quoted_words(node, tmp_path):
+    """This repeats one step of the slow test below, so that a change of wording shows without that test."""
+    start = next(index for index, (prose, _, _) in enumerate(BLOCKS) if "`decision.yml`" in prose)
+    file, (prose, language, command), quoted = BLOCKS[start : start + 3]
+    reader = Reader(tmp_path, node.env)
+    for block in (file, (prose, language, command.replace(" --pdf memo.pdf", "")), quoted):
+        reader.follow(*block)
+
+
 @pytest.mark.slow
 def test_the_tutorial_works_as_written(node, tmp_path):
     reader = Reader(tmp_path, node.env)

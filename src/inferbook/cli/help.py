@@ -21,8 +21,8 @@ class PlainHelp(TyperCommand):
             if isinstance(param, TyperArgument):
                 param.metavar = _name(param)
                 vars(param)["display_type_rich"] = lambda ctx: None
-            elif param.is_flag:
-                param.metavar = ""
+            else:
+                param.metavar = "" if param.is_flag else param.metavar or "TEXT"
         super().format_help(ctx, formatter)
 
 

@@ -124,7 +124,7 @@ def plan(
     results: options.Results = None,
     json: options.Json = False,
 ) -> None:
-    """Rank the GPUs, quantizations and parallelism that meet an SLO, by accuracy and then cost. Exits 1 if none does."""
+    """Rank the GPUs, quantizations and parallelism that meet an SLO, by accuracy, then cost. Exits 1 if none does."""
     from inferbook.analysis.planning import arrivals, observed, ranking, shortlist
     from inferbook.analysis.planning import options as candidates
     from inferbook.cli import plan_load, plan_text

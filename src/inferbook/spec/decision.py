@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, field_validator, model_validator
 
-from inferbook.errors import suggest
+from inferbook.errors import InputError, suggest
 from inferbook.spec.layout import MAX_GPUS
 from inferbook.spec.slo import WithSlo
 from inferbook.spec.values import Count, NotNegative, Percent, Positive, Rate, Tokens, one_of
@@ -178,6 +178,8 @@ def is_decision(data: Mapping[str, object]) -> bool:
 
 def load(path: Path) -> Question:
     """Return the decision file. Raises InputError with file, line, key and remedy."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. `inferbook decide --example` prints a decision file to start from.")
     source = YamlFile(path, "Start from `inferbook decide --example`.")
     if "workloads" in source.data:
         source.fail(("workloads",), "this is an experiment file. `inferbook decide --example` prints a decision file.")

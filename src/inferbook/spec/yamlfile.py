@@ -8,6 +8,7 @@ import yaml
 from pydantic import AliasChoices, BaseModel, ConfigDict, ValidationError, model_validator
 
 from inferbook.errors import InputError, suggest
+from inferbook.spec.spelling import CURRENT_KEYS
 
 Key = tuple[str | int, ...]  # the way from the top of a file to a value
 Parsed = TypeVar("Parsed", bound=BaseModel)
@@ -53,7 +54,8 @@ class Strict(BaseModel):
                 continue
             aliases = cls.aliases()
             if key not in aliases:
-                raise BadKey(key, f"unknown key. {suggest(key, [*cls.model_fields, *aliases])}")
+                names = dict.fromkeys(CURRENT_KEYS.get(name, name) for name in [*cls.model_fields, *aliases])
+                raise BadKey(key, f"unknown key. {suggest(key, names)}")
             if aliases[key] in data:
                 raise BadKey(
                     key, f"this is another name for `{aliases[key]}`, which is also given. Keep one of the two."

@@ -80,7 +80,7 @@ def page(root, name):
     redirect = re.search(r'content="0; url=(.*)#(.*)"', file.read_text())
     if redirect:
         target = BeautifulSoup((file.parent / redirect[1]).read_text(), "html.parser").find(id=redirect[2])
-        return text_of(target if target.name == "section" else target.parent)
+        return text_of(str(target if target.name == "section" else target.parent))
     source = file.read_text()
     return text_of(source[source.index("<article") : source.index("</article>")])
 

@@ -120,7 +120,7 @@ def test_example_prices_are_labelled_until_the_user_says_otherwise(shown, priced
 
 def test_without_a_rent_the_report_is_priced_by_owning(priced):
     text = text_of(priced(PRICES.replace("monthly_cost: 2800", "")).output("assumptions"))
-    assert "$1,803 a month. That is the cost of owning it, by the prices file. These figures are made-up" in text
+    assert "$1,803 a month. That is the cost of owning it, by the prices file. These prices are made-up" in text
 
 
 def test_the_takeaway_follows_the_apis_price(shown, priced):

@@ -63,13 +63,19 @@ def test_a_card_states_the_traffic_that_its_cost_assumes(shown):
     assert words in text_of(shown["cards"])
 
 
+def test_a_card_says_whether_the_api_is_cheaper(shown):
+    endpoint, one_user = 100 * 30 * 176 * (8192 * 0.3 + 1024 * 2) / 1e6, 60 * 176 * (2048 * 0.3 + 1024 * 2) / 1e6
+    assert f"The API costs more: ${endpoint:,.0f} a month" in text_of(shown["cards"])
+    assert f"The API is cheaper: ${one_user:.2f} a month" in text_of(shown["cards"])
+
+
 @pytest.mark.parametrize(
     "words",
     [
         "We have no RTX PRO 6000",
         "1.2 to 2.8 times as fast as BF16",
-        "Self-hosting pays from 59 users",
-        "310,724 requests a month",
+        "At our example prices, self-hosting pays from 59 users",
+        "$1,400 a month for 1 GPU, its share of a server with 2,",
         f"and {3573.9 / 2 / 1866.2:.2f} times with 64",
         "64 to 128 concurrent users 0.4 to 1.4 times",
     ],
@@ -132,7 +138,7 @@ def test_a_barred_model_is_never_chosen(node, chapter):
     file.write_text(yaml.safe_dump(experiment))
     notebook = chapter("experiments/gemma.yml", other_uses={})
     assert notebook.output("choices").frame["model"].tolist() == ["gemma4-31b"]
-    assert "Left out by its experiment file: Gemma4-26B-A4B." in notebook.output("basis")
+    assert "Excluded as candidates: Gemma4-26B-A4B." in notebook.output("basis")
 
 
 def test_without_a_model_of_the_catalogue_nothing_is_recommended_or_sized(node, chapter):

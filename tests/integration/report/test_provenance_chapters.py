@@ -45,7 +45,7 @@ def test_a_fraction_is_listed_in_percent(sources):
     lost = sources["figures"].frame.query(
         "model == 'gemma4-31b' and label == 'BF16 1 GPU' and workload == 'concurrent-decode'"
     )
-    assert lost[["figure", "unit"]].to_numpy().tolist() == [[36, "% of requests lost"]]
+    assert lost[["figure", "unit"]].to_numpy().tolist() == [[36, "% of requests failed"]]
 
 
 def test_the_shipped_runs_are_listed(sources):

@@ -81,10 +81,10 @@ def project(tmp_path, monkeypatch):
         ("basis", "376 comparisons"),
         ("cost-findings", f"Qwen3.6-27B INT4 ${1400 / 2.592 / 0.3 / 68.3:.2f}"),
         ("cost-findings", f"{1 - 26.095 / 68.3:.0%} −2.4"),
-        ("takeaway", "16 of 17 quantized checkpoints score within noise of BF16"),
-        ("measured-findings", "0 of 320 items flipped."),
+        ("takeaway", "11 of 17 quantized checkpoints lost at most one point"),
+        ("measured-findings", "0 of 320 items flipped against BF16."),
         ("measured-findings", "the verdict is “no worse” for BF16 CPU ngram."),
-        ("takeaway", "For 16 of them, the test was too small"),
+        ("takeaway", "16 checkpoints score within noise of BF16, and a loss of one point is ruled out for none"),
         ("takeaway", f"scores {80.6 - 72.5:.1f} points below BF16, which is more than noise"),
     ],
 )
@@ -108,7 +108,7 @@ def test_no_texts_overlap_in_a_chart(shown, cell):
 
 
 def test_the_first_page_has_the_finding(shipped):
-    assert "16 of 17 quantized checkpoints" in Notebook("overview", shipped).output("takeaway")
+    assert "11 of 17 quantized checkpoints lost at most one point" in Notebook("overview", shipped).output("takeaway")
 
 
 def test_a_plan_states_the_published_accuracy_without_preferring_by_it(tmp_path, monkeypatch):

@@ -72,7 +72,7 @@ def test_one_published_user_counts_in_both_panels():
         ("concurrency", "64 concurrent requests give 18 to 48 times the throughput of one"),
         ("concurrency", "with prompts of 1,024 tokens, but 2.1 times with 8,192"),
         ("concurrency", "prefills at about a third of the speed of later builds"),
-        ("concurrency", "94 to 106 tok/s for one, and 435 to 1,342 for 32. published"),
+        ("concurrency", "from 94 to 435 tok/s with Qwen3.8-27B INT4 MTP on two RTX 4090s. published"),
         ("goodput", "Goodput is 66% to 94% of the peak throughput, over 4 configurations. predicted"),
         ("conversations", "sessions used ≈240 tok/s on average, or 4% of its benchmark throughput. published"),
         ("trace", "keeps up with the fastest replay, 296 requests in 75 s"),

@@ -27,6 +27,12 @@ from inferbook.spec.layout import Layout
 from inferbook.spec.prices import Prices
 
 GPU_COUNTS = (1, 2, 4, 8)  # those that `plan` offers by default
+_ACCURACY_TYPES = {
+    "accuracy": "float64",
+    "accuracy_kept": "float64",
+    **{f"accuracy_{name}": "str" for name in ("verdict", "tasks", "evidence", "source", "link", "statement")},
+    "preference": "int64",
+}
 
 
 @dataclass(frozen=True)
@@ -211,10 +217,8 @@ def with_accuracy(results: Results, frame: pd.DataFrame, tolerance: float = pair
     for one in {one.deployment: one for one in results.observations if one.deployment in wanted}.values():
         served = _as_read(Served.of(one), configurations.get(one.deployment))
         rows[one.deployment] = _accuracy_columns(records, served)
-    texts = [f"accuracy_{name}" for name in ("verdict", "tasks", "evidence", "source", "link", "statement")]
-    types = {"accuracy": "float64", "accuracy_kept": "float64", **dict.fromkeys(texts, "str"), "preference": "int64"}
-    table = pd.DataFrame(rows.values(), index=pd.Index(rows, dtype="str"), columns=list(types)).astype(types)
-    return frame.join(table, on="deployment")
+    table = pd.DataFrame(rows.values(), index=pd.Index(rows, dtype="str"), columns=list(_ACCURACY_TYPES))
+    return frame.join(table.astype(_ACCURACY_TYPES), on="deployment")
 
 
 def _as_read(served: Served, configuration: Configuration | None) -> Served:
@@ -229,7 +233,7 @@ def _accuracy_columns(records: Records, served: Served) -> dict[str, object]:
     columns = {"accuracy_statement": records.statement(served), "preference": records.preference(served)}
     record = records.find(served)
     if not record:
-        return columns
+        return dict.fromkeys(_ACCURACY_TYPES) | columns
     return columns | {
         "accuracy": record.accuracy,
         "accuracy_kept": record.kept,

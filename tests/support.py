@@ -75,14 +75,15 @@ def text_of(markup):
 
 
 def page(root, name):
-    """The text that a notebook's address leads to: its page, or its section of a joined chapter."""
+    """The text that a notebook's address leads to, without its code: its page, or its section of a joined chapter."""
     file = root / "_build/html/notebooks" / f"{name}.html"
     redirect = re.search(r'content="0; url=(.*)#(.*)"', file.read_text())
-    if redirect:
-        target = BeautifulSoup((file.parent / redirect[1]).read_text(), "html.parser").find(id=redirect[2])
-        return text_of(str(target if target.name == "section" else target.parent))
-    source = file.read_text()
-    return text_of(source[source.index("<article") : source.index("</article>")])
+    soup = BeautifulSoup((file.parent / redirect[1] if redirect else file).read_text(), "html.parser")
+    shown = soup.find(id=redirect[2]) if redirect else soup.article
+    shown = shown.parent if shown.name == "span" else shown
+    for code in shown.select(".cell_input"):
+        code.decompose()
+    return text_of(str(shown))
 
 
 def cell(results, name, cell_id):

@@ -81,7 +81,7 @@ def test_make_book_on_a_gpu_node(node, monkeypatch):
     written = (path for path in node.root.glob("_build/html/**/*") if path.suffix in (".html", ".txt", ".csv"))
     html = "".join(path.read_text() for path in written)
     assert str(node.root.parent) not in html
-    assert "We have no RTX PRO 6000" not in page(node.root, "overview")
+    assert re.search(r"We measured \d+ configurations on other GPUs.* The best of our", page(node.root, "overview"))
     assert re.search(r"the difference from the articles is .* measured", page(node.root, "claims"))
     assert browser.faults(node.root / "_build/html") == []
 

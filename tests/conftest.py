@@ -5,8 +5,9 @@ import fakes
 import pytest
 from fakes.hub import Hub
 from hypothesis import settings
-from support import Node
+from support import ROOT, Node
 
+import inferbook
 from inferbook import sweep
 from inferbook.engines.vllm.engine import DEFAULT_VERSION
 
@@ -59,6 +60,14 @@ def node(tmp_path, tools):
         process.kill()
     hub.shutdown()
     hub.server_close()
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    """The results of all shipped experiments, without local runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(ROOT)
+        return inferbook.run("experiments", measure=False)
 
 
 @pytest.fixture

@@ -7,22 +7,14 @@ import subprocess
 
 import browser
 import pytest
-from support import INFERBOOK, ONE, ROOT, keep_chapters
+from support import INFERBOOK, ONE, keep_chapters
 
-import inferbook
 from inferbook import project, report
 from inferbook.analysis.tables import benchmarks, explorer
 from inferbook.errors import InputError
 from inferbook.report.shipped import Notebook
 
 HOSTILE = '=1+1,"<img src=x onerror=alert(1)></script><b>'
-
-
-@pytest.fixture(scope="module")
-def shipped():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(ROOT)
-        return inferbook.run("experiments", measure=False)
 
 
 @pytest.fixture(scope="module")

@@ -15,13 +15,6 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::FutureWarn
 
 
 @pytest.fixture(scope="module")
-def shipped():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(ROOT)
-        return inferbook.run("experiments", measure=False)
-
-
-@pytest.fixture(scope="module")
 def sources(shipped):
     return Notebook("sources", shipped).outputs()
 

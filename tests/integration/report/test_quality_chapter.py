@@ -21,13 +21,6 @@ WRONG = {"same": range(50), "unclear": range(55), "worse": range(90)}
 
 
 @pytest.fixture(scope="module")
-def shipped():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(ROOT)
-        return inferbook.run("experiments", measure=False)
-
-
-@pytest.fixture(scope="module")
 def shown(shipped):
     return Notebook("quality", shipped).outputs()
 

@@ -77,7 +77,6 @@ def _flaws(seen, chapter):
         yield from (f"a chart has no {what}" for what, there in needs.items() if not there)
     if chapter:
         yield from ["a table's figures are off the screen"] * bool(seen["hidden"])
-        yield from ["a published figure has no link"] * bool(seen["unsourced"])
         yield from ["does not open with its takeaway"] * bool(seen["unanswered"])
 
 
@@ -95,6 +94,8 @@ def faults(html, **screen):
             page.goto(path.as_uri())
             seen = page.evaluate(LOOK)
             wrong = [*_flaws(seen, path in chapters), *_broken(seen["links"], text_of), *errors]
+            if seen["unsourced"] and (html / "notebooks/sources.html").exists():  # articles have no other address
+                wrong.append("a published figure has no link")
             found += [f"{path.stem}: {what}" for what in wrong]
             errors.clear()
     return found

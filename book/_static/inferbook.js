@@ -37,6 +37,7 @@ document.addEventListener("click", (event) => {
     list.appendChild(make("p")).append(...(links.length > 1 ? files() : [link(links[0], source)]));
   }
   list.addEventListener("toggle", ({ newState }) => newState === "closed" && list.remove());
+  list.addEventListener("keydown", ({ key }) => key === "Escape" && list.hidePopover()); // the theme takes that key
   document.body.appendChild(list).showPopover();
   list.querySelector("a").focus();
 });
@@ -56,6 +57,6 @@ document.addEventListener("DOMContentLoaded", () => {
   Search.htmlToText = (html, anchor) => {
     const page = new DOMParser().parseFromString(html, "text/html");
     page.querySelectorAll("table, details, form, .onlyprint").forEach((part) => part.remove());
-    return toText(page.documentElement.outerHTML, anchor);
+    return toText(page.documentElement.outerHTML, anchor).replace(/\s+/g, " ");
   };
 });

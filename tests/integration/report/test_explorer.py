@@ -155,7 +155,7 @@ def test_the_page_is_not_searched_again_for_each_marker(page):
       };
     }""")
     choose(page, x="ttft_ms_unstated", y="tpot_ms_unstated")
-    assert page.locator(".explorer .point").count() > 900
+    page.locator(".explorer .point").nth(900).wait_for(state="attached")
     assert page.evaluate("searches") < 200
 
 

@@ -31,7 +31,7 @@ def test_every_page_works(html, width, theme):
 
 def test_the_check_finds_each_kind_of_fault(tmp_path):
     (tmp_path / "notebooks").mkdir()
-    (tmp_path / "notebooks/bad.html").write_text(
+    (tmp_path / "notebooks/sources.html").write_text(
         r"""<article><h1>Title</h1><section><h2>Empty</h2></section><p style="width: 500px">$\frac a b$ is nan</p>
         <a href="gone.html">a</a><a href="#nowhere">b</a><img src="gone.png"><div class="cell_input"></div>
         <section><h1>Topic</h1><div class="rerun"></div></section><a class="evidence published">published</a>
@@ -80,7 +80,7 @@ def test_a_figure_from_several_sources_is_two_clicks_from_each(html):
 def test_every_address_of_the_first_release_leads_to_its_topic(html):
     with tarfile.open(ROOT / "tests/compat/282615d/project.tar.gz") as archive:
         names = re.findall(r"(?:file|root): (\S+)", archive.extractfile("./_toc.yml").read().decode())
-    assert len(names) == 26
+    assert len(names) == 27
     with browser.tab() as (page, _):
         for name in names:
             page.goto((html / f"{name}.html").as_uri())

@@ -20,8 +20,8 @@ from inferbook.spec.prices import Prices
 
 pytestmark = pytest.mark.browser
 CARD = cards.find("rtx-pro-6000")
-# The interpolation's error, which docs/report.md states.
-ERRORS = {"output_tok_s": 0.05, "mean_tpot_ms": 0.05, "mean_ttft_ms": 0.1}
+# Limits on the interpolation's error, which docs/report.md states.
+ERRORS = {"output_tok_s": 0.02, "mean_tpot_ms": 0.02, "mean_ttft_ms": 0.03}
 ENTER = """(values) => {
   const form = document.querySelector("form.calculator");
   for (const [name, value] of Object.entries(values)) form.elements[name].value = value;

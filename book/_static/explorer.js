@@ -9,9 +9,6 @@
   const filters = [...form.querySelectorAll("select[data-column]")];
   const controls = [...root.querySelectorAll("select, input")];
 
-  // The theme's Font Awesome would search the whole chart for icons once for each marker, which takes minutes for 10,000.
-  if (window.FontAwesomeConfig) FontAwesomeConfig.observeMutations = false;
-
   const NOT_STATED = "Not stated";
   const PAGE_ROWS = 12;
   // Okabe and Ito's colours, as in the report's other charts. Rarer values share the grey.

@@ -1,5 +1,8 @@
 // What every page of the report needs beyond its theme.
 
+// Font Awesome, which the theme loads after this, would search the explorer's whole chart for icons once for each marker.
+window.FontAwesomeConfig = { observeMutations: false };
+
 // A table that is too wide for a phone becomes a list, so that no figure is off the screen.
 function stackIfTooWide(sheet) {
   sheet.classList.remove("stacked");

@@ -170,4 +170,5 @@ def test_no_chart_averages_two_sources(name, cells):
 @pytest.mark.parametrize("name", ["qwen-moe", *OTHERS])
 def test_a_chapter_runs_in_a_project_without_the_benchmarks(name):
     kept = [one for one in tracked(name).observations if one.dataset in (None, "figures", "traffic", "power-sweep")]
-    assert "Takeaway" in Notebook(name, replace(tracked(name), observations=kept)).output("takeaway")
+    opening = "self-hosting pays from" if name == "overview" else "Takeaway"
+    assert opening in Notebook(name, replace(tracked(name), observations=kept)).output("takeaway")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -110,13 +111,16 @@ def test_a_tighter_limit_takes_more_gpus_and_an_impossible_one_gets_no_choice(sh
     assert notebook.output("cards").count("is predicted to meet the limits") == 1
 
 
-def test_a_run_under_a_cards_load_takes_the_place_of_the_prediction(node, chapter):
+def test_a_run_under_a_cards_load_takes_the_place_of_the_prediction(node, study):
     model = {"architecture": "dense", "checkpoints": {"fp8": "Qwen/Qwen3.8-27B-FP8"}}
     load = {"input_len": 64, "output_len": 8, "requests": 8, "concurrency": 4}
     experiment = {"models": {"qwen3.8-27b": model}, "matrix": [{"model": "qwen3.8-27b", "weights": "fp8"}]}
     (node.root / "experiments/x.yml").write_text(yaml.safe_dump(experiment | {"workloads": {"mine": load}}))
     node.run()
-    notebook = chapter("experiments/x.yml", other_uses={"Mine": [64, 0, 8, 4, 5000, 20, 1, 1]})
+    results = study()
+    as_if_real = [replace(one, gpu="rtx-pro-6000-server") if one.local else one for one in results.observations]
+    uses = {"Mine": [64, 0, 8, 4, 5000, 20, 1, 1]}
+    notebook = Notebook("overview", replace(results, observations=as_if_real), other_uses=uses)
     row = notebook.output("choices").frame.set_index("name").loc["Mine"]
     assert (row["evidence"], row["quantization"]) == ("measured", "fp8")
     assert f"speed={row['output_tok_s']:.1f}" in notebook.output("cards")

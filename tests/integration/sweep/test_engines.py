@@ -58,7 +58,7 @@ def test_the_users_own_llama_server_is_recorded_by_its_version(node, tools, stud
     write(node, {"engine": f"llama.cpp@{tools}/bin/llama-server", "quantization": "q8_0"})
     node.run()
     [source] = study().summary.query("evidence == 'measured'")["source"].unique()
-    assert source.endswith("llama.cpp 9000-abc1234 own build")
+    assert source == "this machine (Fake GPU, llama.cpp 9000-abc1234 own build)"
 
 
 def test_sglang_killing_itself_after_a_failure_is_the_configurations_fault_and_is_not_retried(node):

@@ -23,11 +23,6 @@ def tracked(experiment):
 
 
 @pytest.fixture(scope="module")
-def shipped():
-    return tracked("experiments")
-
-
-@pytest.fixture(scope="module")
 def shown(shipped):
     return Notebook("overview", shipped).outputs()
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -116,6 +116,13 @@ class Results:
             raise InputError(f"The run {run_id} was imported, and only its totals are stored.")
         raise InputError(f"No measured run has the id '{run_id}'. {suggest(str(run_id), list(self._stored)[-5:])}")
 
+    def twin(self) -> "Results":
+        """Internal: return the same results with DataFrames of their own, without computing the summary again."""
+        twin = replace(self)
+        shared = {"_rows": self._rows, "_problems": self._problems, "summary_by_series": self.summary_by_series.copy()}
+        vars(twin).update(shared)
+        return twin
+
     def __repr__(self) -> str:
         others = sum(one.evidence == "published" for one in self.observations)
         return f"<Results: {len(self._stored):,} measured runs, {others:,} published lines>"
@@ -146,7 +153,7 @@ def _frame(model: type[BaseModel], records: Sequence[BaseModel]) -> pd.DataFrame
 
 def load_experiments(experiments: Sequence[Experiment], root: Path, local: Store | None) -> Results:
     """Return the current runs of these experiments beside all imported and published figures."""
-    return _load(experiments, root, local, every_run=False)
+    return Reading(root, local).results(experiments)
 
 
 def load_project(folder: str | Path | None) -> Results:
@@ -157,26 +164,37 @@ def load_project(folder: str | Path | None) -> Results:
     # Outside a project, `inferbook run` and `inferbook import` store into the working directory.
     local = Store((root or Path.cwd()) / project.LOCAL)
     root = root or project.TEMPLATE
-    return _load(load_all(root / "experiments"), root, local, every_run=True)
+    return Reading(root, local).results(load_all(root / "experiments"), every_run=True)
 
 
-def _load(experiments: Sequence[Experiment], root: Path, local: Store | None, every_run: bool) -> Results:
-    stores = [Store(root / project.SHIPPED), *([local] if local else [])]
-    runs = evidence.stored_runs(stores)
-    sources = measured.sources(runs)
-    current = evidence.of_experiments(experiments, runs, sources)
-    shown = {one.run_id for one in current}
-    others = [one for one in evidence.newest(runs) if one.run.id not in shown]
-    if every_run:
-        current = evidence.once_each(current) + evidence.as_stored(others, sources)
-    names = {experiment.name for experiment in experiments}
-    observations = [*current, *evidence.of_tables(root / project.PUBLISHED, experiments), *evidence.imported(stores)]
-    periods = sorted((period for store in stores for period in store.production()), key=lambda one: one.stored_at)
-    return Results(
-        root=root,
-        experiments=experiments,
-        observations=evidence.in_order(observations, experiments),
-        skipped=local.ledger().skipped if local else {},
-        outdated=sum(one.run.experiment in names for one in others),
-        production=list({period.name: period for period in periods}.values()),
-    )
+class Reading:
+    """A project's stored runs and published figures, read once for the results of any number of experiments."""
+
+    def __init__(self, root: Path, local: Store | None) -> None:
+        stores = [Store(root / project.SHIPPED), *([local] if local else [])]
+        periods = sorted((period for store in stores for period in store.production()), key=lambda one: one.stored_at)
+        self._root = root
+        self._runs = evidence.stored_runs(stores)
+        self._newest = evidence.newest(self._runs)
+        self._sources = measured.sources(self._runs)
+        self._imported = evidence.imported(stores)
+        self._skipped = local.ledger().skipped if local else {}
+        self._production = list({period.name: period for period in periods}.values())
+
+    def results(self, experiments: Sequence[Experiment], every_run: bool = False) -> Results:
+        """Return the current runs of these experiments, or else every run, beside all other people's figures."""
+        current = evidence.of_experiments(experiments, self._runs, self._sources)
+        shown = {one.run_id for one in current}
+        others = [one for one in self._newest if one.run.id not in shown]
+        if every_run:
+            current = evidence.once_each(current) + evidence.as_stored(others, self._sources)
+        names = {experiment.name for experiment in experiments}
+        observations = [*current, *evidence.of_tables(self._root / project.PUBLISHED, experiments), *self._imported]
+        return Results(
+            root=self._root,
+            experiments=experiments,
+            observations=evidence.in_order(observations, experiments),
+            skipped=self._skipped,
+            outdated=sum(one.run.experiment in names for one in others),
+            production=self._production,
+        )

@@ -29,6 +29,8 @@ _OURS: dict[str, type[InferbookError]] = {
 }
 # With Python's default, collecting garbage takes over a tenth of the time of a build.
 FEWER_COLLECTIONS = "import gc; gc.set_threshold(50_000)"
+# A reset collects all garbage twice. What outlives it, such as modules and stored runs, need not be searched again.
+_RESET = "%reset -f\n__import__('gc').freeze()"
 _READ_ONCE = "import inferbook.sweep.entry; inferbook.sweep.entry.read_once()"
 
 
@@ -74,7 +76,7 @@ class Kernel(AsyncKernelManager):
             if name not in known:  # papermill would only warn
                 raise InputError(f"{notebook} has no parameter '{name}'. {suggest(name, known)}")
         source = nbformat.read(notebook, 4)
-        source.cells.append(nbformat.v4.new_code_cell("%reset -f"))
+        source.cells.append(nbformat.v4.new_code_cell(_RESET))
         options = {"kernel_name": "python3", "km": self, "cwd": root, "progress_bar": False, "stderr_file": sys.stderr}
         try:
             with self._clients:

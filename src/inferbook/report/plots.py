@@ -90,7 +90,7 @@ def _tidy(figure: Figure, panel_legends: bool) -> None:
     for axes in figure.axes:
         placement.format_ticks(axes)
     figure.draw_without_rendering()
-    figure.set_layout_engine("none")  # what follows depends on where things are
+    figure.set_layout_engine(None)  # what follows depends on where things are; with "none", saving would draw twice
     for axes in figure.axes:
         placement.thin_ticks(axes)
         placement.place_labels(axes)

@@ -26,6 +26,7 @@ _SETTINGS: dict[str, Any] = {
     "axes.labelsize": 9,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
+    "axes.titley": 1,  # or every drawing measures all tick labels, to see whether they are in the title's way
     "axes.titleweight": "bold",
     "axes.spines.top": False,
     "axes.spines.right": False,

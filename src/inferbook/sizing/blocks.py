@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -150,18 +151,23 @@ def _groups(model: Architecture, slots: Group, version: Version) -> list[Group]:
     return _equal_groups(slots, version)
 
 
-def footprint(model: Architecture, serving: Serving, context: int, value_bytes: int) -> Footprint:
-    """Return the blocks that a request of `context` tokens takes, when one cached value has `value_bytes` bytes."""
+@lru_cache(maxsize=256)
+def _block(model: Architecture, serving: Serving, value_bytes: int) -> Footprint:
+    """Return the size of a block and its groups' pages, which no request's length changes."""
     pager = Pager(model, serving, value_bytes)
-    slots = _slots(model, serving, pager)
-    if model.caches(Compressed) and serving.version < (0, 27):
-        blocks, block_bytes = _before_0_27(slots, context, serving)
-        return Footprint(blocks, block_bytes, pager.block)
-    groups = _groups(model, slots, serving.version)
+    groups = _groups(model, _slots(model, serving, pager), serving.version)
     block_bytes = 0
     for group in groups:
         for stage in range(serving.pp):
             block_bytes = max(block_bytes, _size(slot for slot in group if slot.stage == stage))
-    pages = [group[0].page for group in groups]
-    blocks = sum(page.per_request(context, serving) for page in pages)
-    return Footprint(blocks, block_bytes, pager.block, pages)
+    return Footprint(1, block_bytes, pager.block, tuple(group[0].page for group in groups))
+
+
+def footprint(model: Architecture, serving: Serving, context: int, value_bytes: int) -> Footprint:
+    """Return the blocks that a request of `context` tokens takes, when one cached value has `value_bytes` bytes."""
+    if serving.version < (0, 27) and model.caches(Compressed):
+        pager = Pager(model, serving, value_bytes)
+        blocks, block_bytes = _before_0_27(_slots(model, serving, pager), context, serving)
+        return Footprint(blocks, block_bytes, pager.block)
+    block = _block(model, serving, value_bytes)
+    return replace(block, blocks=sum(page.per_request(context, serving) for page in block.pages))

@@ -1,7 +1,7 @@
 """GPUs, as their data sheets describe them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from inferbook.errors import InputError
 from inferbook.sizing import catalogue
@@ -24,9 +24,9 @@ class Card:
     pcie_generation: int | None = None
     pcie_width: int | None = None
     nvlink_gb_s: float | None = None  # in one direction
-    mig_slices: Sequence[int] = ()  # the numbers of equal instances that the GPU can be cut into
-    aliases: Sequence[str] = ()
-    nvml_names: Sequence[str] = ()
+    mig_slices: Sequence[int] = field(default=(), hash=False)  # the numbers of equal instances that it can be cut into
+    aliases: Sequence[str] = field(default=(), hash=False)
+    nvml_names: Sequence[str] = field(default=(), hash=False)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -1,12 +1,11 @@
 """The one call with which a notebook runs or loads its experiment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from inferbook import project
-from inferbook.analysis.results import Results, load_experiments
+from inferbook.analysis.results import Reading, Results, load_experiments
 from inferbook.spec.experiment import load_all, select
 from inferbook.store.folder import Store
 from inferbook.sweep.options import Options
@@ -29,21 +28,29 @@ def run_experiment(
         from inferbook.sweep import notebook  # slow imports, which reading does not need
 
         notebook.measure(select(load_all(root / experiment), patterns), Store(store), root, options)
-        _remembered.cache_clear()
-    read = _remembered if _reading_once and (root / experiment).is_dir() else _read
-    found = read(root / experiment, root, store)
+        _reading.cache_clear()
+        _of_folder.cache_clear()
+    if not _reading_once:
+        found = load_experiments(load_all(root / experiment), root, Store(store) if store else None)
+    elif (root / experiment).is_dir():
+        found = _of_folder(root / experiment, root, store).twin()
+    else:
+        found = _reading(root, store).results(load_all(root / experiment))
     select(found.experiments, patterns)  # a mistyped pattern is refused, even if nothing is measured
-    return replace(found)  # with DataFrames of its own, which the caller may change
+    return found
 
 
 def read_once() -> None:
-    """Let later calls in this process share one reading of a folder of experiments, as a build's notebooks can."""
+    """Let later calls in this process share one reading of the stored runs, as a build's notebooks can."""
     global _reading_once
     _reading_once = True
 
 
-def _read(experiment: Path, root: Path, store: Path | None) -> Results:
-    return load_experiments(load_all(experiment), root, Store(store) if store else None)
+@lru_cache(maxsize=1)
+def _reading(root: Path, store: Path | None) -> Reading:
+    return Reading(root, Store(store) if store else None)
 
 
-_remembered = lru_cache(maxsize=1)(_read)
+@lru_cache(maxsize=1)
+def _of_folder(folder: Path, root: Path, store: Path | None) -> Results:
+    return _reading(root, store).results(load_all(folder))

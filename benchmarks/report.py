@@ -60,7 +60,8 @@ def build(root: Path) -> tuple[float, float]:
             with suppress(psutil.Error):
                 top = psutil.Process(book.pid)
                 most = max(most, sum(process.memory_info().rss for process in (top, *top.children(recursive=True))))
-            time.sleep(0.1)
+            with suppress(subprocess.TimeoutExpired):
+                book.wait(0.5)  # listing the processes more often takes the build's cores
     if book.returncode:
         sys.exit("The report did not build.")
     return time.perf_counter() - began, most / 1e9

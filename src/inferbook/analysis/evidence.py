@@ -15,7 +15,6 @@ from inferbook.analysis.metrics import METRICS
 from inferbook.errors import InputError
 from inferbook.sizing import cards, catalogue, models
 from inferbook.spec.experiment import Experiment
-from inferbook.spec.settings import Model
 from inferbook.spec.workload import PREFILL
 from inferbook.store import published
 from inferbook.store.folder import Store
@@ -122,21 +121,34 @@ def _as_deployment(observations: Sequence[Observation]) -> list[Observation]:
 def imported(stores: Iterable[Store], damage: list[InputError] | None = None) -> list[Observation]:
     """Return other people's runs that were imported into these folders."""
     runs = {run.id: run for store in stores for run in store.imports(damage)}
-    return in_our_terms(map(imports.observe, runs.values()), {})
+    return in_our_terms(map(imports.observe, runs.values()))
 
 
-def of_tables(folder: Path, experiments: Sequence[Experiment]) -> list[Observation]:
-    """Return the published figures of a folder. Those on the experiments' models join the comparisons of models."""
-    family = {
-        configuration.settings.model: configuration.model
-        for experiment in experiments
-        if experiment.family
-        for configuration in experiment.configurations
-    }
-    return in_our_terms(published.read_folder(folder, METRICS), family)
+class Tables:
+    """The published figures of a folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._written = published.read_folder(folder, METRICS)
+        self._in_our_terms = in_our_terms(self._written)
+
+    def beside(self, experiments: Sequence[Experiment]) -> list[Observation]:
+        """Return all figures. Those on the experiments' models take their names, and join the comparisons of models."""
+        family = {
+            configuration.settings.model: configuration.model
+            for experiment in experiments
+            if experiment.family
+            for configuration in experiment.configurations
+        }
+        found = []
+        for written, one in zip(self._written, self._in_our_terms, strict=True):
+            if ours := family.get(written.model or ""):
+                title, in_family = ours.title or written.model, one.dataset == published.FIGURES
+                one = replace(one, model=written.model, title=title, architecture=ours.architecture, family=in_family)
+            found.append(one)
+        return found
 
 
-def in_our_terms(observations: Iterable[Observation], family: Mapping[str, Model]) -> list[Observation]:
+def in_our_terms(observations: Iterable[Observation]) -> list[Observation]:
     """Return other people's figures with the catalogue's names for models and GPUs, and with `tok_s`."""
     known_models, known_gpus = models.known(), cards.known()
     find_model = cache(lambda name: catalogue.match(name, known_models))
@@ -147,12 +159,8 @@ def in_our_terms(observations: Iterable[Observation], family: Mapping[str, Model
         names: dict[str, Any] = {"title": one.model, "gpu": gpu.id if gpu else one.gpu}
         if not one.link and _ADDRESS.fullmatch(one.source or ""):
             names["link"] = one.source
-        if one.model and one.model in family:
-            ours = family[one.model]
-            in_family = one.dataset == published.FIGURES
-            names |= {"title": ours.title or one.model, "architecture": ours.architecture, "family": in_family}
-        elif model:
-            architecture = "moe" if model.parameters.experts else "dense"
+        if model:
+            architecture = "moe" if model.has_experts else "dense"
             names |= {"model": model.id, "title": model.title, "architecture": architecture}
         found.append(replace(one, values=_with_tok_s(one), **names))
     return found

@@ -32,7 +32,7 @@ def every_run(
     ]
     for store in stores:
         runs = store.imports(damage)
-        for run, observation in zip(runs, evidence.in_our_terms(map(imports.observe, runs), {}), strict=True):
+        for run, observation in zip(runs, evidence.in_our_terms(map(imports.observe, runs)), strict=True):
             listed.append((observation, imports.describe(run) | {"path": str(store.import_file(run))}))
     return listed
 

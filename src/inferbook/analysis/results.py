@@ -177,6 +177,7 @@ class Reading:
         self._runs = evidence.stored_runs(stores)
         self._newest = evidence.newest(self._runs)
         self._sources = measured.sources(self._runs)
+        self._tables = evidence.Tables(root / project.PUBLISHED)
         self._imported = evidence.imported(stores)
         self._skipped = local.ledger().skipped if local else {}
         self._production = list({period.name: period for period in periods}.values())
@@ -189,7 +190,7 @@ class Reading:
         if every_run:
             current = evidence.once_each(current) + evidence.as_stored(others, self._sources)
         names = {experiment.name for experiment in experiments}
-        observations = [*current, *evidence.of_tables(self._root / project.PUBLISHED, experiments), *self._imported]
+        observations = [*current, *self._tables.beside(experiments), *self._imported]
         return Results(
             root=self._root,
             experiments=experiments,

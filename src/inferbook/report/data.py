@@ -12,8 +12,9 @@ _INTERNAL = ["deployment", "local", "family", "capped", "unstated", "rankable"]
 def csv(frame: pd.DataFrame) -> str:
     """Return a frame's rows as CSV that a spreadsheet opens safely, without the columns that are wholly empty."""
     table = frame.drop(columns=_INTERNAL, errors="ignore").dropna(axis="columns", how="all")
-    rows = table.astype(object).where(table.notna(), None).rename(columns=str).to_dict("records")
-    return sheets.text([{str(name): value for name, value in row.items()} for row in rows]).replace("\r\n", "\n")
+    names = [str(name) for name in table.columns]
+    rows = table.to_numpy(dtype=object, na_value=None).tolist()
+    return sheets.text([dict(zip(names, row, strict=True)) for row in rows]).replace("\r\n", "\n")
 
 
 def flat(frame: pd.DataFrame) -> pd.DataFrame:

@@ -15,6 +15,8 @@ from inferbook.report.passages import passage
 from inferbook.report.rendering import Html, render
 from inferbook.report.tables import Table
 
+_COMPRESSION = 3  # about twice as fast as the default, for files a few percent larger
+
 
 @dataclass(frozen=True, repr=False)
 class Chart:
@@ -32,7 +34,8 @@ class Chart:
     def png(self) -> bytes:
         """Return the picture."""
         image = io.BytesIO()
-        self.figure.savefig(image, format="png", dpi=200, facecolor="white", metadata={"Software": None})
+        options: dict[str, Any] = {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": _COMPRESSION}}
+        self.figure.savefig(image, format="png", dpi=200, facecolor="white", **options)
         return image.getvalue()
 
     def _ipython_display_(self) -> None:
@@ -89,7 +92,8 @@ def _tidy(figure: Figure, panel_legends: bool) -> None:
         placement.gather_legends(figure)
     for axes in figure.axes:
         placement.format_ticks(axes)
-    figure.draw_without_rendering()
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
     figure.set_layout_engine(None)  # what follows depends on where things are; with "none", saving would draw twice
     for axes in figure.axes:
         placement.thin_ticks(axes)

@@ -40,6 +40,12 @@ def _shipped(kind: Kind) -> dict[str, Any]:
     return dict(tomllib.loads(project.read_text(Path(__file__).parent / "data" / f"{kind}.toml"))[kind])
 
 
+@cache
+def _shipped_entries(kind: Kind, make: type[E]) -> dict[str, E]:
+    """Made once, since a model keeps what it has worked out from its config."""
+    return {name: make(**{"id": name} | entry) for name, entry in _shipped(kind).items()}
+
+
 def _own(kind: Kind, make: type[E]) -> dict[str, E]:
     path = own_file()
     if not path.is_file():
@@ -95,8 +101,7 @@ def checked(make: type[E], name: str, entry: object, where: str) -> E:
 
 def entries(kind: Kind, make: type[E]) -> dict[str, E]:
     """Return all entries of a kind by id. An entry of the user's replaces a shipped one of the same id."""
-    shipped = {name: make(**{"id": name} | entry) for name, entry in _shipped(kind).items()}
-    return shipped | _own(kind, make)
+    return _shipped_entries(kind, make) | _own(kind, make)
 
 
 @lru_cache(maxsize=4096)

@@ -90,7 +90,7 @@ def collect(stores: Sequence[Store], quality_table: Path, tolerance: float) -> K
     graded = list(observations)
     if quality_table.is_file():
         lines = [one for _, one in published.read_table(quality_table, METRICS)]
-        graded += evidence.in_our_terms(lines, {})
+        graded += evidence.in_our_terms(lines)
     return _known(observations, _imports_of_vllm(stores), Records(graded, tolerance))
 
 

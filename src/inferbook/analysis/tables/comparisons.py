@@ -110,8 +110,9 @@ def one_change(results: Results, choices: Sequence[str] = CHOICES) -> pd.DataFra
 
 def _pairs(deployments: pd.DataFrame, choice: str) -> Iterator[tuple[str, ...]]:
     alike = ["source", "power_cap_w", *(other for other in CHOICES if other != choice)]
+    records = deployments.to_dict("index")
     for _, group in deployments.groupby(alike, dropna=False, sort=False):
-        for base, other in permutations(group.to_dict("records"), 2):
+        for base, other in permutations((records[at] for at in group.index), 2):
             if base[choice] != other[choice] and _is_base(choice, base, other):
                 new_name, base_name = _name(choice, other), _name(choice, base)
                 change = f"{new_name} against {base_name}"

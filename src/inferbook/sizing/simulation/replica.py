@@ -157,9 +157,11 @@ def run(replicas: Sequence[Replica], scheduler: Scheduler, speed: float) -> None
     """Serve all that was sent to replicas that take their steps together. The slowest sets each step's time."""
     now_s = planned_s = 0.0
     while True:
-        plans = [(replica, replica.plan(planned_s)) for replica in replicas]
-        busy = [(replica, batch) for replica, batch in plans if batch]
-        next_arrival_s = min([replica.next_arrival_s for replica in replicas])
+        busy, next_arrival_s = [], math.inf
+        for replica in replicas:
+            if batch := replica.plan(planned_s):
+                busy.append((replica, batch))
+            next_arrival_s = min(next_arrival_s, replica.next_arrival_s)
         if not busy:
             if next_arrival_s == math.inf:
                 return

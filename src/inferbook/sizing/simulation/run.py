@@ -118,13 +118,11 @@ def _queued(requests: Sequence[Request]) -> list[Span]:
     return [(one.arrival_s, one.scheduled_s) for one in requests if one.scheduled_s is not None]
 
 
-def _overlap(span: Span, window: Span) -> float:
-    return max(0, min(span[1], window[1]) - max(span[0], window[0]))
-
-
 def _mean_count(spans: Sequence[Span], window: Span) -> float:
     """Return how many of the spans are open at an average moment of the window."""
-    return sum(_overlap(span, window) for span in spans) / (window[1] - window[0])
+    begin_s, end_s = window
+    overlaps = (min(until, end_s) - max(since, begin_s) for since, until in spans if since < end_s and until > begin_s)
+    return sum(overlaps) / (end_s - begin_s)
 
 
 def _grows(spans: Sequence[Span], window: Span) -> bool:

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-SOURCE = "ai-dynamo/aiconfigurator@095f58a5 rtx_pro_6000_server"
+SOURCE, COMMIT, SYSTEM = "ai-dynamo/aiconfigurator", "095f58a5", "rtx_pro_6000_server"
 BYTES_MS, FLOPS_MS, PCIE_BYTES_MS = 1597e6, 467.8e9, 64e6  # the GPU's ratings, per millisecond like the timings
 BYTES = {"bf16": 2, "fp8": 1, "nvfp4": 0.5625, "widened": 0.53}
 FORMATS = {"bfloat16": "bf16", "int4_wo": "widened", "w4a16_mxfp4": "widened"}
@@ -84,11 +84,11 @@ def custom_allreduce(timings: pd.DataFrame) -> Figures:
 def main(folder: Path) -> None:
     """Print the table as CSV."""
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["name", "value", "meaning", "source"])
+    writer.writerow(["name", "value", "meaning", "source", "commit", "file"])
     for derive in (gemm, moe, context_attention, generation_attention, gdn, custom_allreduce):
         file = f"{derive.__name__}_perf.parquet"
         for name, value, meaning in derive(pd.read_parquet(folder / file)):
-            writer.writerow([name, f"{value:.3g}", meaning, f"{SOURCE} {file}"])
+            writer.writerow([name, f"{value:.3g}", meaning, SOURCE, COMMIT, f"{SYSTEM} {file}"])
 
 
 if __name__ == "__main__":

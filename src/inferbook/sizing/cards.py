@@ -14,6 +14,7 @@ class Card:
     id: str
     title: str
     source: str
+    cites: Sequence[str] = field(default=(), hash=False)  # the works that `source` names: ids in sources.csv, or URLs
     memory_mib: int  # as nvidia-smi reports it
     driver_mib: int = 480  # the part of that which CUDA does not offer; an RTX 4090 offers 23.52 of 23.99 GiB
     bandwidth_gb_s: float
@@ -32,6 +33,11 @@ class Card:
     def names(self) -> tuple[str, ...]:
         """Every name that finds this GPU."""
         return self.id, self.title, *self.aliases, *self.nvml_names
+
+    @property
+    def short_title(self) -> str:
+        """The title for charts and tables."""
+        return self.title.replace(" Blackwell", "")
 
     @property
     def memory_gib(self) -> float:

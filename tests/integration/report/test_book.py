@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import nbformat
+import pandas as pd
 import pytest
 from support import ONE, ROOT, invoke, page
 
@@ -150,3 +151,14 @@ def test_notebooks_that_share_a_reading_cannot_change_each_others_frames(monkeyp
     first.summary["mean"] = 0
     assert second.observations is first.observations
     assert second.summary["mean"].max() > 0
+
+
+def test_a_shared_reading_gives_each_experiment_the_tables_of_its_own_reading(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    paths = ["experiments", "experiments/gemma.yml", "experiments/smoke.yml", "experiments"]
+    own = [inferbook.run(path, measure=False) for path in paths]
+    monkeypatch.setattr(entry, "_reading_once", True)
+    for path, expected in zip(paths, own, strict=True):
+        shared = inferbook.run(path, measure=False)
+        for table in ("summary", "measurements", "deployments", "failures", "warnings"):
+            pd.testing.assert_frame_equal(getattr(shared, table), getattr(expected, table))

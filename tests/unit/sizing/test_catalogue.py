@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from support import INFERBOOK, ROOT
 
+import inferbook
+from inferbook.analysis.tables import hardware
 from inferbook.errors import InputError
 from inferbook.sizing import cards, catalogue, families, models, pool
 from inferbook.sizing.architecture import Attention, State
@@ -35,6 +37,29 @@ def test_shipped_entries_pass_the_checks_on_a_users_and_their_names_are_their_ow
     for name, entry in shipped.items():
         assert len(catalogue.checked(make, name, entry, name).source) > 20
         assert {catalogue.match(other, known).id for other in known[name].names} == {name}
+
+
+def test_each_shipped_gpu_cites_known_works_and_every_address_that_its_source_names():
+    ids = set(inferbook.load().sources["id"])
+    for card in cards.known().values():
+        addresses = {work for work in card.cites if work.startswith("https://")}
+        assert card.cites and set(card.cites) - addresses <= ids
+        assert {word.rstrip(".") for word in card.source.split() if word.startswith("https://")} <= addresses
+
+
+@pytest.mark.parametrize(
+    ("cites", "expected"),
+    [
+        ("", [["my quote", ""]]),
+        ('cites = ["https://example.com/a"]', [["example.com", "https://example.com/a"]]),
+        ('cites = ["https://github.com/a/b/pull/1"]', [["a/b", "https://github.com/a/b/pull/1"]]),
+        ('cites = ["eight-cards", "a letter"]', [["“Running 8x RTX PRO 6000's”", ""], ["a letter", ""]]),
+    ],
+)
+def test_a_users_gpu_is_shown_with_the_works_that_it_cites_or_else_its_source(cites, expected):
+    Path("catalogue.toml").write_text(CARD + cites)
+    cited = hardware.data_sheet_sources(["mine"], inferbook.load().sources)
+    assert cited[["source", "link"]].fillna("").to_numpy().tolist() == expected
 
 
 def test_the_three_editions_are_told_apart_and_no_name_is_guessed():

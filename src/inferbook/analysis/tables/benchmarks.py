@@ -79,7 +79,7 @@ def with_speeds(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_words(table: pd.DataFrame) -> pd.DataFrame:
-    gpu_titles = {name: card.title.replace(" Blackwell", "") for name, card in cards.known().items()}
+    gpu_titles = {name: card.short_title for name, card in cards.known().items()}
     setups, hardware, loads = [], [], []
     for row in table.astype(object).where(table.notna(), None).to_dict("records"):
         drafts = labels.speculative(row["speculative"])

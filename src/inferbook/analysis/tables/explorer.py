@@ -111,7 +111,7 @@ def points(results: Results) -> pd.DataFrame:
     table["tok_s_per_gpu"] = speeds["tok_s_per_gpu"].where(decodes & (table["gpus"].fillna(0) > 0))
     table["user_tok_s"] = table["user_tok_s"].fillna(speeds["user_tok_s"].where(decodes))
 
-    gpu_titles = {name: card.title.replace(" Blackwell", "") for name, card in cards.known().items()}
+    gpu_titles = {name: card.short_title for name, card in cards.known().items()}
     table["gpu_title"] = table["gpu"].replace(gpu_titles).mask(table["gpus"].fillna(1) == 0, "CPU only")
     table["engine_title"] = table["engine"].map(labels.engine, na_action="ignore")
     table["origin"] = table["evidence"].mask(table["dataset"] == "imports", "imported")

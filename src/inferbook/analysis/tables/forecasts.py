@@ -171,7 +171,7 @@ def _planned(results: Results, card: Card) -> Iterator[tuple[dict[str, object], 
                 "title": configuration.title,
                 "label": ", ".join([" ".join(filter(None, words)), *configuration.changes]),
                 "parallelism": settings.layout,
-                "gpu_title": card.title.replace(" Blackwell", ""),
+                "gpu_title": card.short_title,
                 "gpus": gpus,
             }
             for name, workload in experiment.workloads.items():

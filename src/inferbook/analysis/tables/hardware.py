@@ -1,6 +1,5 @@
 """GPUs and the server around them: data sheets, the deployments that meet a need, power feeds and fine-tuning."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 
@@ -12,12 +11,6 @@ from inferbook.sizing import cards, finetune, models, pool, room, rules
 from inferbook.sizing.speed.case import Load
 
 _RATINGS = ["memory_gib", "bandwidth_gb_s", "bf16_tflops", "power_w", "pcie_generation", "nvlink_gb_s"]
-# How the catalogue's `source` names a repository, a web page, and a work in the bibliography.
-_CITED = re.compile(
-    r"(?P<repository>[\w-]+/[\w-]+)@(?P<commit>\w+)"
-    r"|(?P<page>https://(?P<host>[^/]+)\S*\w)"
-    r'|(?P<work>".+?"|AIConfigurator)'
-)
 
 
 def data_sheets() -> pd.DataFrame:
@@ -31,17 +24,22 @@ def data_sheets() -> pd.DataFrame:
 
 
 def data_sheet_sources(gpus: Iterable[str], sources: pd.DataFrame) -> pd.DataFrame:
-    """Return the `source` and `link` of each work that these GPUs' ratings cite. `sources` is that of the results."""
-    works = {f'"{row.title}"': row.short for row in sources.itertuples()}
-    works["AIConfigurator"] = "ai-dynamo/aiconfigurator"
-    rows = []
-    for gpu in gpus:
-        for cited in _CITED.finditer(cards.find(gpu).source):
-            if cited["repository"]:
-                rows.append((cited["repository"], "https://github.com/{repository}/tree/{commit}".format_map(cited)))
-            else:
-                rows.append((cited["host"] or works.get(cited["work"], cited["work"]), cited["page"]))
+    """Return the `source` and `link` of each work that these GPUs' ratings cite. `sources` is that of the results.
+
+    A GPU whose entry cites no work is given with its own words for its source.
+    """
+    works = {row.id: (row.short, row.link) for row in sources.itertuples()}
+    cited = [work for card in map(cards.find, gpus) for work in card.cites or [card.source]]
+    rows = [works.get(work) or _outside_the_bibliography(work) for work in cited]
     return pd.DataFrame(rows, columns=["source", "link"]).drop_duplicates().assign(evidence="published")
+
+
+def _outside_the_bibliography(work: str) -> tuple[str, str | None]:
+    """Return a name and a link. A web page goes by its host, or on GitHub by its repository."""
+    if not work.startswith(("https://", "http://")):
+        return work, None
+    _, _, host, *path = work.split("/")
+    return "/".join(path[:2]) if host == "github.com" else host, work
 
 
 def meeting(needs: pd.DataFrame, gpu_counts: Sequence[int]) -> pd.DataFrame:

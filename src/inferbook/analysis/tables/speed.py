@@ -58,8 +58,7 @@ def predict(cases: pd.DataFrame) -> pd.DataFrame:
 def kernel_figures() -> pd.DataFrame:
     """Return the `name`, `meaning` and `value` of each figure that was derived from published kernel timings."""
     table = pd.DataFrame(kernels.ROWS).astype({"value": "float64"}).assign(evidence="published")
-    parts = table["source"].str.extract(r"(?P<repository>\S+)@\w+ (?P<file>.*)")
-    return table.assign(source=parts["repository"], meaning_note=parts["file"])
+    return table.rename(columns={"file": "meaning_note"})
 
 
 def constants() -> pd.DataFrame:

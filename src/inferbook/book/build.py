@@ -130,24 +130,27 @@ class Book:
         """Return each notebook, executed and prepared for its page."""
         waiting = deque(self._contents.notebooks)
         page_of = {file: chapter.files[0] for chapter in self._contents.chapters for file in chapter.files}
-        executed = {}
+        executed, prepared = {}, []
 
         def work() -> None:
             try:
                 with kernel() as shared:
                     for name in _taken(waiting):
                         executed[name] = shared.execute(self.root / name, self._given[self.root / name], self.root)
-                        pages.prepare(name, page_of[name], executed[name], self._measures.get(name, []))
+                        measures = self._measures.get(name, [])
+                        prepared.append(beside.submit(pages.prepare, name, page_of[name], executed[name], measures))
             finally:
                 waiting.clear()
 
         # papermill changes the whole process's directory, and back.
-        with chdir(self.root), ThreadPoolExecutor(_KERNELS) as pool:
+        with chdir(self.root), ThreadPoolExecutor(1) as beside, ThreadPoolExecutor(_KERNELS) as pool:
             try:
                 for worker in [pool.submit(work) for _ in self._contents.notebooks[:_KERNELS]]:
                     worker.result()
             finally:
                 waiting.clear()
+        for page in prepared:
+            page.result()
         return executed
 
 

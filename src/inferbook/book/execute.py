@@ -34,6 +34,15 @@ _RESET = "%reset -f\n__import__('gc').freeze()"
 _READ_ONCE = "import inferbook.sweep.entry; inferbook.sweep.entry.read_once()"
 
 
+def without_outputs(notebook: Path) -> NotebookNode:
+    """Return a notebook as it is before it runs."""
+    written: NotebookNode = nbformat.read(notebook, 4)
+    for cell in written.cells:
+        if cell.cell_type == "code":
+            cell.outputs, cell.execution_count = [], None
+    return written
+
+
 def defaults(notebook: Path) -> dict[str, Any]:
     """Return the notebook's parameters with their default values. Without a cell tagged so, it has none."""
     try:
@@ -75,7 +84,7 @@ class Kernel(AsyncKernelManager):
         for name in parameters:
             if name not in known:  # papermill would only warn
                 raise InputError(f"{notebook} has no parameter '{name}'. {suggest(name, known)}")
-        source = nbformat.read(notebook, 4)
+        source = without_outputs(notebook)
         source.cells.append(nbformat.v4.new_code_cell(_RESET))
         options = {"kernel_name": "python3", "km": self, "cwd": root, "progress_bar": False, "stderr_file": sys.stderr}
         try:

@@ -12,6 +12,7 @@ import nbformat
 from markupsafe import Markup
 from nbformat import NotebookNode
 
+from inferbook.book.execute import without_outputs
 from inferbook.book.markup import render
 from inferbook.spec.experiment import Experiment
 from inferbook.store.files import write_file
@@ -64,11 +65,7 @@ class Pages:
 
     def _offer_notebook(self, name: Path) -> None:
         """The download is the project's own file without outputs: the executed copy holds this machine's paths."""
-        written = nbformat.read(self.root / name, 4)
-        for cell in written.cells:
-            if cell.cell_type == "code":
-                cell.outputs, cell.execution_count = [], None
-        write_file(self.downloads / name, nbformat.writes(written).encode())
+        write_file(self.downloads / name, nbformat.writes(without_outputs(self.root / name)).encode())
 
 
 def rerun_command(experiments: Sequence[Experiment], make: bool) -> str:

@@ -13,7 +13,7 @@ def csv(frame: pd.DataFrame) -> str:
     """Return a frame's rows as CSV that a spreadsheet opens safely, without the columns that are wholly empty."""
     table = frame.drop(columns=_INTERNAL, errors="ignore").dropna(axis="columns", how="all")
     names = [str(name) for name in table.columns]
-    rows = table.to_numpy(dtype=object, na_value=None).tolist()
+    rows = table.to_numpy(dtype=object, na_value=None).tolist()  # type: ignore[arg-type]
     return sheets.text([dict(zip(names, row, strict=True)) for row in rows]).replace("\r\n", "\n")
 
 

@@ -43,6 +43,7 @@ _SETTINGS: dict[str, Any] = {
     "legend.handletextpad": 0.4,
     "lines.linewidth": 1.5,
     "lines.markersize": 6,
+    "text.hinting": "no_hinting",  # it is slow, and a browser scales the picture anyway
     "text.parse_math": False,  # prices hold dollar signs
 }
 

@@ -26,18 +26,32 @@ document.addEventListener("DOMContentLoaded", () => {
   document.querySelectorAll(".sheet").forEach((sheet) => observer.observe(sheet));
 });
 
+function element(tag, properties) {
+  return Object.assign(document.createElement(tag), properties);
+}
+
+// A source with one address is a link, and one with several has a numbered link to each file.
+function citation(source, addresses, base) {
+  const link = (address, text) => element("a", { href: new URL(address, base), textContent: text });
+  const line = element("p");
+  if (addresses.length === 1) {
+    line.append(link(addresses[0], source));
+  } else {
+    line.append(`${source}, files`);
+    addresses.forEach((address, index) => line.append(" ", link(address, index + 1)));
+  }
+  return line;
+}
+
 // The mark of figures from several sources lists them. Without scripts it leads to the bibliography.
 document.addEventListener("click", (event) => {
   const mark = event.target.closest("a[data-sources]");
   if (!mark) return;
   event.preventDefault();
-  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
-  const list = make("div", { className: "cited", popover: "auto" });
-  list.append(make("strong", { textContent: "Sources of these figures" }));
-  for (const [source, links] of Object.entries(JSON.parse(mark.dataset.sources))) {
-    const link = (address, textContent) => make("a", { href: new URL(address, mark.href || location.href), textContent });
-    const files = () => [`${source}, files`, ...links.flatMap((address, i) => [" ", link(address, i + 1)])];
-    list.appendChild(make("p")).append(...(links.length > 1 ? files() : [link(links[0], source)]));
+  const list = element("div", { className: "cited", popover: "auto" });
+  list.append(element("strong", { textContent: "Sources of these figures" }));
+  for (const [source, addresses] of Object.entries(JSON.parse(mark.dataset.sources))) {
+    list.append(citation(source, addresses, mark.href || location.href));
   }
   list.addEventListener("toggle", ({ newState }) => newState === "closed" && list.remove());
   list.addEventListener("keydown", ({ key }) => key === "Escape" && list.hidePopover()); // the theme takes that key

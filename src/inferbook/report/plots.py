@@ -96,6 +96,7 @@ def _tidy(figure: Figure, panel_legends: bool) -> None:
         layout.execute(figure)
     figure.set_layout_engine(None)  # what follows depends on where things are; with "none", saving would draw twice
     for axes in figure.axes:
+        axes.apply_aspect()
         placement.thin_ticks(axes)
         placement.place_labels(axes)
 

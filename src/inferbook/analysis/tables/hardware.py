@@ -31,7 +31,7 @@ def data_sheet_sources(gpus: Iterable[str], sources: pd.DataFrame) -> pd.DataFra
     works = {row.id: (row.short, row.link) for row in sources.itertuples()}
     cited = [work for card in map(cards.find, gpus) for work in card.cites or [card.source]]
     rows = [works.get(work) or _outside_the_bibliography(work) for work in cited]
-    return pd.DataFrame(rows, columns=["source", "link"]).drop_duplicates().assign(evidence="published")
+    return pd.DataFrame(rows, columns=["source", "link"], dtype="str").drop_duplicates().assign(evidence="published")
 
 
 def _outside_the_bibliography(work: str) -> tuple[str, str | None]:

@@ -61,7 +61,7 @@ def build(root: Path) -> tuple[float, float]:
                 top = psutil.Process(book.pid)
                 most = max(most, sum(process.memory_info().rss for process in (top, *top.children(recursive=True))))
             with suppress(subprocess.TimeoutExpired):
-                book.wait(0.5)  # listing the processes more often takes the build's cores
+                book.wait(0.5)  # faster polling would take CPU time from the build
     if book.returncode:
         sys.exit("The report did not build.")
     return time.perf_counter() - began, most / 1e9

@@ -30,7 +30,7 @@ function element(tag, properties) {
   return Object.assign(document.createElement(tag), properties);
 }
 
-// A source with one address is a link, and one with several has a numbered link to each file.
+// With one address, the source's name is the link. With several, each gets a numbered link.
 function citation(source, addresses, base) {
   const link = (address, text) => element("a", { href: new URL(address, base), textContent: text });
   const line = element("p");

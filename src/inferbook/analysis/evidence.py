@@ -132,7 +132,7 @@ class Tables:
         self._in_our_terms = in_our_terms(self._written)
 
     def beside(self, experiments: Sequence[Experiment]) -> list[Observation]:
-        """Return all figures. Those on the experiments' models take their names, and join the comparisons of models."""
+        """Return all figures. One on an experiment's model is named as there, and joins the comparisons of models."""
         family = {
             configuration.settings.model: configuration.model
             for experiment in experiments

@@ -183,7 +183,7 @@ class Reading:
         self._production = list({period.name: period for period in periods}.values())
 
     def results(self, experiments: Sequence[Experiment], every_run: bool = False) -> Results:
-        """Return the current runs of these experiments, or else every run, beside all other people's figures."""
+        """Return these experiments' current runs (all runs with `every_run`), and published and imported figures."""
         current = evidence.of_experiments(experiments, self._runs, self._sources)
         shown = {one.run_id for one in current}
         others = [one for one in self._newest if one.run.id not in shown]

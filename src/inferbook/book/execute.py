@@ -29,7 +29,7 @@ _OURS: dict[str, type[InferbookError]] = {
 }
 # With Python's default, collecting garbage takes over a tenth of the time of a build.
 FEWER_COLLECTIONS = "import gc; gc.set_threshold(50_000)"
-# A reset collects all garbage twice. What outlives it, such as modules and stored runs, need not be searched again.
+# `%reset` runs the garbage collector twice. Freezing what survives, such as modules, lets later collections skip it.
 _RESET = "%reset -f\n__import__('gc').freeze()"
 _READ_ONCE = "import inferbook.sweep.entry; inferbook.sweep.entry.read_once()"
 

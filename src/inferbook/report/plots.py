@@ -94,7 +94,8 @@ def _tidy(figure: Figure, panel_legends: bool) -> None:
         placement.format_ticks(axes)
     if layout := figure.get_layout_engine():
         layout.execute(figure)
-    figure.set_layout_engine(None)  # what follows depends on where things are; with "none", saving would draw twice
+    # Labels are placed on a fixed layout. The string "none" would fix it too, but make `savefig` draw twice.
+    figure.set_layout_engine(None)
     for axes in figure.axes:
         axes.apply_aspect()
         placement.thin_ticks(axes)

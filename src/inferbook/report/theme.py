@@ -26,7 +26,7 @@ _SETTINGS: dict[str, Any] = {
     "axes.labelsize": 9,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
-    "axes.titley": 1,  # or every drawing measures all tick labels, to see whether they are in the title's way
+    "axes.titley": 1,  # without a fixed position, every drawing measures all tick labels to place the title
     "axes.titleweight": "bold",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -43,7 +43,7 @@ _SETTINGS: dict[str, Any] = {
     "legend.handletextpad": 0.4,
     "lines.linewidth": 1.5,
     "lines.markersize": 6,
-    "text.hinting": "no_hinting",  # it is slow, and a browser scales the picture anyway
+    "text.hinting": "no_hinting",  # hinting is slow, and a browser scales the picture anyway
     "text.parse_math": False,  # prices hold dollar signs
 }
 

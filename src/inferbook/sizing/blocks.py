@@ -153,7 +153,7 @@ def _groups(model: Architecture, slots: Group, version: Version) -> list[Group]:
 
 @lru_cache(maxsize=256)
 def _block(model: Architecture, serving: Serving, value_bytes: int) -> Footprint:
-    """Return the size of a block and its groups' pages, which no request's length changes."""
+    """Return the size of a block, and each group's page. Neither depends on a request's length."""
     pager = Pager(model, serving, value_bytes)
     groups = _groups(model, _slots(model, serving, pager), serving.version)
     block_bytes = 0

@@ -42,7 +42,7 @@ def _shipped(kind: Kind) -> dict[str, Any]:
 
 @cache
 def _shipped_entries(kind: Kind, make: type[E]) -> dict[str, E]:
-    """Made once, since a model keeps what it has worked out from its config."""
+    """Cached, so that the values derived from each model's config are computed once."""
     return {name: make(**{"id": name} | entry) for name, entry in _shipped(kind).items()}
 
 

@@ -24,9 +24,9 @@ def data_sheets() -> pd.DataFrame:
 
 
 def data_sheet_sources(gpus: Iterable[str], sources: pd.DataFrame) -> pd.DataFrame:
-    """Return the `source` and `link` of each work that these GPUs' ratings cite. `sources` is that of the results.
+    """Return the `source` and `link` of each work that these GPUs' ratings cite. `sources` is `Results.sources`.
 
-    A GPU whose entry cites no work is given with its own words for its source.
+    For a GPU without `cites`, the text of its `source` stands in.
     """
     works = {row.id: (row.short, row.link) for row in sources.itertuples()}
     cited = [work for card in map(cards.find, gpus) for work in card.cites or [card.source]]

@@ -153,7 +153,7 @@ def _frame(model: type[BaseModel], records: Sequence[BaseModel]) -> pd.DataFrame
 
 def load_experiments(experiments: Sequence[Experiment], root: Path, local: Store | None) -> Results:
     """Return the current runs of these experiments beside all imported and published figures."""
-    return Reading(root, local).results(experiments)
+    return Snapshot(root, local).results(experiments)
 
 
 def load_project(folder: str | Path | None) -> Results:
@@ -164,10 +164,10 @@ def load_project(folder: str | Path | None) -> Results:
     # Outside a project, `inferbook run` and `inferbook import` store into the working directory.
     local = Store((root or Path.cwd()) / project.LOCAL)
     root = root or project.TEMPLATE
-    return Reading(root, local).results(load_all(root / "experiments"), every_run=True)
+    return Snapshot(root, local).results(load_all(root / "experiments"), every_run=True)
 
 
-class Reading:
+class Snapshot:
     """A project's stored runs and published figures, read once for the results of any number of experiments."""
 
     def __init__(self, root: Path, local: Store | None) -> None:

@@ -1,7 +1,7 @@
 """GPUs, as their data sheets describe them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from inferbook.errors import InputError
 from inferbook.sizing import catalogue
@@ -14,7 +14,7 @@ class Card:
     id: str
     title: str
     source: str
-    cites: Sequence[str] = field(default=(), hash=False)  # the works that `source` names: ids in sources.csv, or URLs
+    cites: Sequence[str] = ()  # the works that `source` names: ids in sources.csv, or URLs
     memory_mib: int  # as nvidia-smi reports it
     driver_mib: int = 480  # the part of that which CUDA does not offer; an RTX 4090 offers 23.52 of 23.99 GiB
     bandwidth_gb_s: float
@@ -25,9 +25,13 @@ class Card:
     pcie_generation: int | None = None
     pcie_width: int | None = None
     nvlink_gb_s: float | None = None  # in one direction
-    mig_slices: Sequence[int] = field(default=(), hash=False)  # the numbers of equal instances that it can be cut into
-    aliases: Sequence[str] = field(default=(), hash=False)
-    nvml_names: Sequence[str] = field(default=(), hash=False)
+    mig_slices: Sequence[int] = ()  # the numbers of equal instances that it can be cut into
+    aliases: Sequence[str] = ()
+    nvml_names: Sequence[str] = ()
+
+    def __hash__(self) -> int:
+        """Let a GPU be part of a cache's key, although the catalogue gives some of its fields as lists."""
+        return hash(self.id)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 
 from inferbook.spec.workload import PREFILL
+from inferbook.store import addresses
 
 _RENAMED = {
     "weights": "quantization",
@@ -29,7 +30,6 @@ _RENAMED = {
 _RENAMED_METRICS = {"failed_share": "failed_fraction", "slowdown_share": "slowdown_fraction"}
 _MILLISECONDS = {"minutes": 60_000, "seconds": 1000, "s": 1000, "ms": 1}
 _FILE_ON_GITHUB = re.compile(r"(?P<repository>[\w.-]+/[\w.-]+)@(?P<commit>[0-9a-f]{7,40}):(?P<path>\S+)")
-_ADDRESS = re.compile(r"https?://(github\.com/(?P<repository>[^/]+/[^/]+)|(?P<host>[^/]+))")
 
 COLUMNS = (*_RENAMED, "unit")
 
@@ -71,10 +71,9 @@ def _split_off_link(cells: dict[str, str]) -> None:
     """`source` held an address, or a file as owner/repository@commit:path."""
     source = cells.get("source", "")
     file = _FILE_ON_GITHUB.fullmatch(source)
-    address = _ADDRESS.match(source)
     if file:
         cells["source"] = file["repository"]
         cells["link"] = "https://github.com/{repository}/blob/{commit}/{path}".format_map(file.groupdict())
-    elif address:
-        cells["source"] = address["repository"] or address["host"]
+    elif name := addresses.name(source):
+        cells["source"] = name
         cells["link"] = source

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from inferbook import project
-from inferbook.analysis.results import Reading, Results, load_experiments
+from inferbook.analysis.results import Results, Snapshot, load_experiments
 from inferbook.spec.experiment import load_all, select
 from inferbook.store.folder import Store
 from inferbook.sweep.options import Options
@@ -28,14 +28,14 @@ def run_experiment(
         from inferbook.sweep import notebook  # slow imports, which reading does not need
 
         notebook.measure(select(load_all(root / experiment), patterns), Store(store), root, options)
-        _reading.cache_clear()
+        _snapshot.cache_clear()
         _of_folder.cache_clear()
     if not _reading_once:
         found = load_experiments(load_all(root / experiment), root, Store(store) if store else None)
     elif (root / experiment).is_dir():
         found = _of_folder(root / experiment, root, store).twin()
     else:
-        found = _reading(root, store).results(load_all(root / experiment))
+        found = _snapshot(root, store).results(load_all(root / experiment))
     select(found.experiments, patterns)  # a mistyped pattern is refused, even if nothing is measured
     return found
 
@@ -47,10 +47,10 @@ def read_once() -> None:
 
 
 @lru_cache(maxsize=1)
-def _reading(root: Path, store: Path | None) -> Reading:
-    return Reading(root, Store(store) if store else None)
+def _snapshot(root: Path, store: Path | None) -> Snapshot:
+    return Snapshot(root, Store(store) if store else None)
 
 
 @lru_cache(maxsize=1)
 def _of_folder(folder: Path, root: Path, store: Path | None) -> Results:
-    return _reading(root, store).results(load_all(folder))
+    return _snapshot(root, store).results(load_all(folder))

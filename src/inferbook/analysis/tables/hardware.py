@@ -9,6 +9,7 @@ from inferbook.analysis import labels
 from inferbook.analysis.planning import options, ranking
 from inferbook.sizing import cards, finetune, models, pool, room, rules
 from inferbook.sizing.speed.case import Load
+from inferbook.store import addresses
 
 _RATINGS = ["memory_gib", "bandwidth_gb_s", "bf16_tflops", "power_w", "pcie_generation", "nvlink_gb_s"]
 
@@ -35,11 +36,10 @@ def data_sheet_sources(gpus: Iterable[str], sources: pd.DataFrame) -> pd.DataFra
 
 
 def _outside_the_bibliography(work: str) -> tuple[str, str | None]:
-    """Return a name and a link. A web page goes by its host, or on GitHub by its repository."""
-    if not work.startswith(("https://", "http://")):
-        return work, None
-    _, _, host, *path = work.split("/")
-    return "/".join(path[:2]) if host == "github.com" else host, work
+    """Return a name, and a link if the work is a web page."""
+    if name := addresses.name(work):
+        return name, work
+    return work, None
 
 
 def meeting(needs: pd.DataFrame, gpu_counts: Sequence[int]) -> pd.DataFrame:

@@ -139,7 +139,7 @@ _WRAPPER = re.compile(
     r"Engine core initialization failed|WorkerProc initialization failed|EngineDeadError"
     r"|^RuntimeError: (cancelled|Executor failed|Process .{0,80} died with exit code)"
 )
-_CRASH_CODE = re.compile(r"(Failed core proc.{0,200}|exit code:? )(-(4|6|7|8|11)|[1-9]\d?)\b")
+_CRASH_CODE = re.compile(r"(Failed core proc.{0,200}': |exit code:? )(-(4|6|7|8|11)|[1-9]\d?)\b")
 _TOLD_TO_END = re.compile(r"API server: shutdown triggered|KeyboardInterrupt: terminated")
 
 

@@ -110,6 +110,25 @@ def test_only_a_worker_without_last_words_was_killed(lines, vanished):
 
 
 @pytest.mark.parametrize(
+    ("codes", "killed"),
+    [
+        ({}, True),
+        ({"EngineCore": -9}, True),
+        ({"EngineCore": -15}, True),
+        ({"EngineCore_DP1": -9}, True),
+        ({"EngineCore": 1}, False),
+        ({"EngineCore": -11}, False),
+        ({"EngineCore_DP0": -6, "EngineCore_DP1": -9}, False),
+        ({"EngineCore_DP0": -9, "EngineCore_DP1": 1}, False),
+    ],
+)
+def test_an_engine_cores_exit_code_tells_a_kill_from_a_crash(codes, killed):
+    line = f"RuntimeError: Engine core initialization failed. See root cause above. Failed core proc(s): {codes}"
+    assert faults.worker_vanished(line) == killed
+    assert faults.blames_the_machine(f"The server exited with code 1 while starting: {line}") == killed
+
+
+@pytest.mark.parametrize(
     ("error", "blamed"),
     [
         ("The server exited with code 137 while starting: its log ends with: Loading", True),
